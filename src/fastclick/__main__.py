@@ -1,0 +1,3 @@
+from fastclick.cli import main
+
+main()

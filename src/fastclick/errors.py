@@ -1,0 +1,29 @@
+"""The failures that users are told about. Anything else is a bug and keeps its traceback."""
+
+
+class FastclickError(Exception):
+    """The work failed; the message says where, what was expected and what was found."""
+
+    exit_code = 1
+
+
+class UsageError(FastclickError):
+    """The options or the job file are wrong."""
+
+    exit_code = 2
+
+
+class InputError(FastclickError):
+    """One source cannot be read. Other sources are not affected.
+
+    `excerpt` holds any text taken from the input, apart from the message, so that a job with
+    `keep_raw: false` can leave it out.
+    """
+
+    def __init__(self, message: str, excerpt: str = "") -> None:
+        super().__init__(f"{message}: {excerpt}" if excerpt else message)
+        self.message = message
+
+
+class DatabaseError(FastclickError):
+    """The server cannot be reached, or its schema or privileges do not allow the work."""

@@ -1,0 +1,80 @@
+"""What the user asked for, as plain data. The commands and the Python API both build these."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, fields
+from typing import Any, Literal
+
+from fastclick.errors import UsageError
+
+OnConflict = Literal["update", "replace", "skip", "reject"]
+OnMissing = Literal["insert", "reject"]
+
+
+@dataclass(frozen=True)
+class Reading:
+    """How bytes become records. None means: detect it, or take the job's, or the default."""
+
+    format: str | None = None
+    record: str | None = None
+    delimiter: str | None = None
+    decimal: str | None = None
+    encoding: str | None = None
+    timezone: str | None = None
+    time_format: str | None = None
+
+
+@dataclass(frozen=True)
+class Rules:
+    """How records become rows: a job, and the flags that adjust it."""
+
+    job: str | None = None
+    table: str | None = None
+    map: Mapping[str, str] = field(default_factory=dict)
+    set: Mapping[str, str] = field(default_factory=dict)
+    type: Mapping[str, str] = field(default_factory=dict)
+    where: Sequence[str] = ()
+    key: Sequence[str] = ()
+    on_conflict: OnConflict | None = None
+    on_missing: OnMissing | None = None
+    newest: str | None = None
+
+
+@dataclass(frozen=True)
+class Running:
+    """How a load uses the server."""
+
+    workers: int | None = None
+    max_rate: float | None = None
+    max_rejects: int | str | None = None
+    reload: bool = False
+    allow_duplicates: bool = False
+    atomic: bool = False
+    dry_run: bool = False
+    partition_by: Literal["day", "month"] | None = None
+    defer_indexes: bool = False
+
+
+@dataclass(frozen=True)
+class Options:
+    reading: Reading = Reading()
+    rules: Rules = field(default_factory=Rules)
+    running: Running = Running()
+
+    @classmethod
+    def of(cls, **given: Any) -> "Options":
+        """Sorts keyword arguments, named as the flags are, into their groups."""
+        if isinstance(given.get("key"), str):
+            given["key"] = [name.strip() for name in given["key"].split(",")]
+        if isinstance(given.get("where"), str):
+            given["where"] = [given["where"]]
+        if given.get("job") is not None:
+            given["job"] = str(given["job"])
+
+        def take(group: Any) -> Any:
+            taken = {each.name: given.pop(each.name, None) for each in fields(group)}
+            return group(**{name: value for name, value in taken.items() if value is not None})
+
+        options = cls(take(Reading), take(Rules), take(Running))
+        if given:
+            raise UsageError(f"unknown option: {', '.join(given)}")
+        return options
