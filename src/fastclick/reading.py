@@ -1,0 +1,167 @@
+"""Reads one source through its format and its job, block by block."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fastclick import _core, formats
+from fastclick.errors import InputError
+from fastclick.formats import Format
+from fastclick.jobs import Binder, Binding
+from fastclick.options import Reading
+from fastclick.plan import Parsed
+from fastclick.sources import Reader, Source
+from fastclick.tables import Batch, Reject
+
+HEAD_BYTES = 256 << 10
+# Large enough that Python's share of a block is noise, small enough that a few in flight keep memory low.
+BLOCK_BYTES = 4 << 20
+# A file has the wrong format when most of its first records fail. A handful of records are no evidence.
+FIRST_RECORDS = 100
+FEWEST_RECORDS = 10
+
+
+class Rejected(NamedTuple):
+    """A rejected record and its place. Without `keep_raw`, it holds no input text."""
+
+    line: int
+    offset: int
+    reason: str
+    raw: bytes | None
+    context: bytes | None  # goes before `raw` to parse it alone
+
+
+@dataclass
+class Block:
+    """Consecutive whole records of a source, and what the job made of them."""
+
+    binding: Binding
+    batch: Batch
+    data: memoryview  # the bytes consumed
+    offset: int  # of `data` in the source's content
+    line: int  # on which `data` starts
+    starts: NDArray[np.int64]
+    ends: NDArray[np.int64]
+    contexts: list[tuple[int, bytes]]
+    final: bool
+    open_tail: bool
+
+    def describe(self, rejects: Iterable[Reject]) -> list[Rejected]:
+        """Adds place and original bytes to rejects, which must be in order."""
+        described = []
+        line, counted = self.line, 0
+        for record, reason, excerpt in rejects:
+            start, end = int(self.starts[record]), int(self.ends[record])
+            line += _core.count_lines(self.data[counted:start])
+            counted = start
+            if self.binding.keep_raw:
+                context = next((text for first, text in reversed(self.contexts) if first <= record), b"")
+                reason = f"{reason}: {excerpt}" if excerpt else reason
+                described.append(Rejected(line, self.offset + start, reason, bytes(self.data[start:end]), context))
+            else:
+                described.append(Rejected(line, self.offset + start, reason, None, None))
+        return described
+
+
+class Opened:
+    """An open source whose format is known, and a cursor in it."""
+
+    def __init__(self, source: Source, reading: Reading) -> None:
+        self.source = source
+        self.encoding = reading.encoding
+        self.reader = source.open(self.encoding)
+        try:
+            if self.encoding is None and (declared := formats.declared_encoding(self.reader.peek(HEAD_BYTES))):
+                if not source.repeatable:
+                    raise InputError(f"the XML declares the encoding {declared}: pass it as --encoding")
+                self.reader.__exit__(None, None, None)
+                self.encoding = declared
+                self.reader = source.open(declared)
+            self.format, self.head, self.short = _detect(self.reader, reading)
+        except BaseException:
+            self.close()
+            raise
+
+    def close(self) -> None:
+        self.reader.__exit__(None, None, None)
+
+
+class Cursor:
+    """Parses a source from its first byte. It can go on with a later reader, once the source has grown."""
+
+    def __init__(self, opened: Opened, binding: Binding) -> None:
+        self.binding = binding
+        self.offset = 0
+        self._line = 1
+        self._format = opened.format
+        self._parser = opened.format.parser(binding.plan)
+        self._judged = False
+
+    def blocks(self, reader: Reader, *, finish: bool = True) -> Iterator[Block]:
+        """Yields blocks to the end of the content. Without `finish`, an unterminated last record is left to wait."""
+        size = BLOCK_BYTES
+        while True:
+            data = reader.peek(size)
+            at_end = len(data) < size
+            try:
+                parsed = self._parser.parse(data, at_end and finish)
+                lines = _core.count_lines(data[: parsed.consumed])
+            finally:
+                reader.check()
+            if not parsed.consumed and not at_end:
+                size *= 2  # the parser refuses a record past the limit, which bounds this
+                continue
+            size = BLOCK_BYTES
+            yield self._block(parsed, data[: parsed.consumed], at_end)
+            reader.advance(parsed.consumed)
+            self.offset += parsed.consumed
+            self._line += lines
+            if at_end:
+                return
+
+    def _block(self, parsed: Parsed, data: memoryview, final: bool) -> Block:
+        batch = self.binding.apply(parsed)
+        block = Block(
+            self.binding, batch, data, self.offset, self._line,
+            parsed.starts, parsed.ends, parsed.contexts, final, parsed.open_tail,
+        )  # fmt: skip
+        if batch.records and not self._judged:
+            self._judged = True
+            _refuse_wrong_format(block, self._format)
+        return block
+
+
+def read_source(source: Source, binder: Binder, reading: Reading) -> Iterator[Block]:
+    """Yields all of a source's blocks: at least one, which may have no records."""
+    opened = Opened(source, reading)
+    try:
+        yield from Cursor(opened, binder.bind(opened.format, opened.head, opened.short)).blocks(opened.reader)
+    finally:
+        opened.close()
+
+
+def _detect(reader: Reader, reading: Reading) -> tuple[Format, memoryview, bool]:
+    size = HEAD_BYTES
+    while True:
+        head = reader.peek(size)
+        short = len(head) < size
+        try:
+            return formats.detect(head, short, reading), head, short
+        except formats.NeedMore:
+            size *= 4
+
+
+def _refuse_wrong_format(block: Block, format: Format) -> None:
+    first = min(block.batch.records, FIRST_RECORDS)
+    failed = [reject for reject in block.batch.rejects[:first] if reject.record < first]
+    # A file that needs a flag fails alike in every record, however few it has.
+    needs_flag = len(failed) == first and all("--" in reject.reason for reject in failed)
+    if needs_flag or (first >= FEWEST_RECORDS and 2 * len(failed) > first):
+        (shown,) = block.describe(failed[:1])
+        raise InputError(
+            f"{len(failed)} of the first {first} records fail, read as {format.name}; line {shown.line}: {shown.reason}",
+            (shown.raw or b"")[:200].decode(errors="replace"),
+        )
