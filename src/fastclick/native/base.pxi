@@ -62,6 +62,9 @@ cdef enum ValueKind:
 cdef enum ValueFlags:
     CLEAN = 1   # known to be valid UTF-8 with no NUL
     PADDED = 2  # SLACK bytes past its end may be read
+    QUOTED = 4  # a STRING that was a JSON string: a json column stores it as one
+    NAIVE = 8   # an INSTANT that named no zone: `micros` is what the clock showed, and the column applies --timezone
+    DAY = 16    # a NAIVE INSTANT that had no time of day
 
 
 cdef struct Value:
