@@ -1,0 +1,157 @@
+"""The files of the ledger: how they are looked up, and how a span moves them."""
+
+import json
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, fields
+from typing import Any, NamedTuple
+
+from fastclick.postgres.connection import Connection, literal, storable
+from fastclick.postgres.targets import STALE
+
+
+@dataclass(frozen=True)
+class Entry:
+    """A row of fastclick.files, which explains the fields."""
+
+    id: str
+    target: int
+    settings: str
+    head: bytes
+    sibling: int
+    opening: bytes
+    encoding: str | None
+    path: str
+    rules: str
+    done: int = 0
+    digest: bytes = b""
+    line_marks: bytes = b""
+    ladder: bytes = b""
+    ends: bytes = b""
+    open_tail: bool = False
+    complete: bool = False
+    reloading: bool = False
+
+
+class Move(NamedTuple):
+    """An entry's step in one span, with the records that the step adds."""
+
+    before: Entry | None
+    after: Entry
+    records: int = 0
+    rejected: int = 0
+    restart: bool = False  # from the first byte: its counts and sightings start anew
+
+
+class Sighting(NamedTuple):
+    file: str
+    place: bytes
+    request: bytes
+    signature: str
+    tables: int
+    other_rules: bool
+
+
+class Seen(NamedTuple):
+    tables: list[str]
+    other_rules: bool
+
+
+class StoredReject(NamedTuple):
+    target: int
+    file: str | None
+    path: str
+    line: int
+    byte_offset: int
+    reason: str
+    raw: bytes | None
+    context: bytes | None
+    reading: str
+
+
+_FIELDS = [field.name for field in fields(Entry)]
+
+
+def find_seen(connection: Connection, request: bytes, signatures: Sequence[str]) -> dict[str, Seen]:
+    """The signatures of files that need no reading, provided that the history of their tables still holds."""
+    rows = connection.execute(
+        "SELECT signature, array_agg(DISTINCT t.name), bool_or(other_rules) FROM fastclick.sightings s"
+        " JOIN fastclick.files f ON f.id = s.file JOIN fastclick.targets t ON t.id = f.target"
+        " WHERE signature = ANY (%s::text[]) AND request = %s GROUP BY 1 HAVING count(DISTINCT t.id) >= max(tables)",
+        [list(signatures), request],
+    )
+    return {signature: Seen(tables, other_rules) for signature, tables, other_rules in rows}
+
+
+def find_entries(
+    connection: Connection, settings: str, heads: Sequence[bytes], openings: Sequence[bytes], paths: Sequence[str]
+) -> list[Entry]:
+    """Every entry that may describe one of some files, in any table."""
+    rows = connection.execute(
+        f"SELECT id::text, {', '.join(_FIELDS[1:])} FROM fastclick.files WHERE settings = %s"
+        " AND (head = ANY (%s::bytea[]) OR opening = ANY (%s::bytea[]) OR path = ANY (%s::text[]))",
+        [settings, list(heads), list(openings), list(paths)],
+    )
+    return [Entry(*row) for row in rows]
+
+
+def end_reload(connection: Connection, targets: Sequence[int], settings: str) -> None:
+    connection.execute(
+        "UPDATE fastclick.files SET reloading = false"
+        " WHERE reloading AND complete AND target = ANY (%s::int[]) AND settings = %s",
+        [list(targets), settings],
+    )
+
+
+def move_statements(moves: Sequence[Move], run: int) -> list[str]:
+    """SQL that fails unless each entry is exactly where the span found it."""
+    statements = []
+    names = [*_FIELDS, "records", "rejected", "run"]
+    rows = [{**vars(move.after), "records": move.records, "rejected": move.rejected, "run": run} for move in moves]
+    if new := [row for row, move in zip(rows, moves, strict=True) if move.before is None]:
+        statements.append(
+            f"WITH moved AS (INSERT INTO fastclick.files ({', '.join(names)}) SELECT {', '.join(names)}"
+            f" FROM json_populate_recordset(NULL::fastclick.files, {_json(new)}) ON CONFLICT DO NOTHING RETURNING 1)"
+            f" SELECT fastclick.expect(count(*) = {len(new)}, '{STALE}') FROM moved"
+        )
+    for row, (before, after, _, _, restart) in zip(rows, moves, strict=True):
+        if before is None:
+            continue
+        changed = [name for name in _FIELDS if getattr(before, name) != getattr(after, name)]
+        sets = [f"{name} = {literal(row[name])}" for name in [*changed, "run"]]
+        sets += [f"{name} = {0 if restart else name} + {row[name]}" for name in ("records", "rejected")]
+        statements.append(
+            f"WITH moved AS (UPDATE fastclick.files SET {', '.join(sets)}, loaded_at = now() WHERE id = '{after.id}'"
+            f" AND done = {before.done} AND digest = {literal(before.digest)} AND reloading = {before.reloading}"
+            f" RETURNING 1) SELECT fastclick.expect(count(*) = 1, '{STALE}') FROM moved"
+        )
+        if restart:
+            statements.append(f"DELETE FROM fastclick.sightings WHERE file = '{after.id}'")
+    return statements
+
+
+def sighting_statement(sightings: Iterable[Sighting]) -> str:
+    rows = {(each.file, each.place): each._asdict() for each in sightings}
+    return (
+        f"INSERT INTO fastclick.sightings SELECT s.*"
+        f" FROM json_populate_recordset(NULL::fastclick.sightings, {_json(list(rows.values()))}) s"
+        " WHERE EXISTS (SELECT FROM fastclick.files WHERE id = s.file) ON CONFLICT (file, place) DO UPDATE"
+        " SET signature = excluded.signature, tables = excluded.tables, other_rules = excluded.other_rules"
+    )
+
+
+def store_rejects(connection: Connection, run: int, rejects: Sequence[StoredReject]) -> None:
+    columns = ", ".join(StoredReject._fields)
+    with connection.cursor().copy(f"COPY fastclick.rejects (run, {columns}) FROM STDIN") as copy:
+        for reject in rejects:
+            copy.write_row((run, *reject._replace(reason=storable(connection, reject.reason))))
+
+
+def drop_rejects(connection: Connection, file: str, offset: int) -> int:
+    """Forgets the rejects from an offset on, because those bytes are being read again."""
+    return connection.execute(
+        "DELETE FROM fastclick.rejects WHERE file = %s AND byte_offset >= %s", [file, offset]
+    ).rowcount
+
+
+def _json(rows: list[dict[str, Any]]) -> str:
+    return literal(json.dumps(rows, ensure_ascii=False, default=lambda value: "\\x" + value.hex()))

@@ -1,0 +1,110 @@
+"""Ties a table to its history, and voids the history when the table was dropped or truncated."""
+
+from typing import NamedTuple
+
+from fastclick.postgres.catalog import FAMILY
+from fastclick.postgres.connection import Connection, literal, one, transaction
+
+STALE = "FC001"  # the SQLSTATE of a span that found the ledger changed
+
+
+class Target(NamedTuple):
+    id: int
+    name: str
+    epoch: int
+
+
+def leaves_of(table: str) -> str:
+    """SQL for the sorted file nodes that hold a table's rows. TRUNCATE replaces them all, as VACUUM FULL does."""
+    return (
+        "ARRAY (SELECT relfilenode FROM pg_class WHERE relkind = 'r'"
+        f" AND oid = ANY (ARRAY ({FAMILY.format(table=table)})) ORDER BY 1)"
+    )
+
+
+def judge(connection: Connection, name: str) -> Target | None:
+    """Brings the stamp of a table, named with its schema, up to date. None if there is no such table."""
+    with transaction(connection):
+        relation = one(connection, "SELECT to_regclass(%s)::oid", [name])
+        if relation is None:
+            return None
+        _adopt(connection, name, relation)
+        target, epoch, old_relation, old_leaves, pruned = connection.execute(
+            "SELECT id, epoch, relation::oid, leaves, pruned FROM fastclick.targets WHERE name = %s FOR UPDATE", [name]
+        ).fetchall()[0]
+        leaves, unlogged, hidden = connection.execute(
+            f"SELECT {leaves_of('c.oid')}, relpersistence = 'u', row_security_active(oid) FROM pg_class c"
+            " WHERE oid = %s",
+            [relation],
+        ).fetchall()[0]
+        if (relation, leaves) == (old_relation, old_leaves) and not unlogged and not pruned:
+            return Target(target, name, epoch)
+        empty = _is_empty(connection, name, hidden)
+        truncated = unlogged or (leaves and not set(leaves) & set(old_leaves))
+        if empty and (relation != old_relation or (truncated and not pruned)):
+            if relation != old_relation and _follow_rename(connection, target, old_relation):
+                return judge(connection, name)
+            if erase(connection, target):
+                epoch += 1
+        connection.execute(
+            "UPDATE fastclick.targets SET relation = %s::oid, leaves = %s::oid[], pruned = %s WHERE id = %s",
+            [relation, leaves, pruned and empty and relation == old_relation, target],
+        )
+        return Target(target, name, epoch)
+
+
+def erase(connection: Connection, target: int, files: str = "true") -> int:
+    """Drops the history, with the rejects, of those of a target's files that meet an SQL condition."""
+    count: int = one(
+        connection,
+        f"WITH gone AS (DELETE FROM fastclick.files WHERE target = {target} AND {files} RETURNING id),"
+        " rejects AS (DELETE FROM fastclick.rejects WHERE file IN (SELECT id FROM gone)) SELECT count(*) FROM gone",
+    )
+    if count:
+        connection.execute(f"UPDATE fastclick.targets SET epoch = epoch + 1 WHERE id = {target}")
+    return count
+
+
+def recheck(target: Target) -> str:
+    """SQL that fails a span if the history or the stamp has changed, and holds off `judge` until it commits."""
+    table = f"to_regclass({literal(target.name)})"
+    return (
+        f"SELECT fastclick.expect((SELECT epoch = {target.epoch} AND relation = {table} AND leaves = {leaves_of(table)}"
+        f" FROM fastclick.targets WHERE id = {target.id} FOR SHARE), '{STALE}')"
+    )
+
+
+def _adopt(connection: Connection, name: str, relation: int) -> None:
+    """Gives the name a ledger row: that of the table's former name, or a new one."""
+    if one(connection, "SELECT id FROM fastclick.targets WHERE name = %s", [name]):
+        return
+    connection.execute(
+        "UPDATE fastclick.targets SET name = %s"
+        " WHERE id = (SELECT max(id) FROM fastclick.targets WHERE relation = %s::oid)",
+        [name, relation],
+    )
+    connection.execute(
+        f"INSERT INTO fastclick.targets (name, relation, leaves) VALUES (%s, {relation}, {leaves_of(str(relation))})"
+        " ON CONFLICT DO NOTHING",
+        [name],
+    )
+
+
+def _follow_rename(connection: Connection, target: int, relation: int) -> bool:
+    """If the table that had this history lives on under another name, the history goes with it."""
+    moved = connection.execute(
+        "UPDATE fastclick.targets SET name = now.name, epoch = epoch + 1"
+        " FROM (SELECT format('%%I.%%I', nspname, relname) FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace"
+        "       WHERE c.oid = %s AND relkind IN ('r', 'p')) AS now(name)"
+        " WHERE id = %s AND NOT EXISTS (SELECT FROM fastclick.targets t WHERE t.name = now.name)",
+        [relation, target],
+    )
+    return moved.rowcount > 0
+
+
+def _is_empty(connection: Connection, name: str, hidden: bool) -> bool:
+    if not hidden and one(connection, "SELECT has_any_column_privilege(%s, 'SELECT')", [name]):
+        return bool(one(connection, f"SELECT NOT EXISTS (SELECT FROM {name})"))
+    # This role cannot see every row, but a table without pages has none.
+    family = FAMILY.format(table=f"to_regclass({literal(name)})")
+    return bool(one(connection, f"SELECT sum(pg_relation_size(oid)) = 0 FROM ({family}) AS f"))
