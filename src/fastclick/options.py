@@ -1,5 +1,6 @@
 """What the user asked for, as plain data. The commands and the Python API both build these."""
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, fields
 from typing import Any, Literal
@@ -78,3 +79,26 @@ class Options:
         if given:
             raise UsageError(f"unknown option: {', '.join(given)}")
         return options
+
+
+@dataclass(frozen=True)
+class RejectLimit:
+    """`--max-rejects`: a count, or a share of the records."""
+
+    amount: float
+    relative: bool
+
+    @classmethod
+    def parse(cls, given: int | str) -> "RejectLimit":
+        text = str(given)
+        if not re.fullmatch(r"\d+|\d+(\.\d+)?%", text):
+            raise UsageError(f"--max-rejects expects a count such as 100 or a share such as 0.5%, and got {text!r}")
+        return cls(float(text.removesuffix("%")), text.endswith("%"))
+
+    def most(self, records: int, share_read: float | None = 1.0) -> int | None:
+        """The most rejects allowed so far. Before the end, a share is of twice the records expected in all."""
+        if not self.relative:
+            return int(self.amount)
+        if not share_read:
+            return None
+        return int(self.amount * (records if share_read >= 1 else 2 * records / share_read) / 100 + 1e-9)
