@@ -1,0 +1,62 @@
+"""A job's outputs, made ready for loading: tables, privileges and history."""
+
+from collections.abc import Sequence
+
+from fastclick.errors import DatabaseError
+from fastclick.plan import Spelling
+from fastclick.postgres import privileges, targets
+from fastclick.postgres.connection import Connection, is_direct
+from fastclick.postgres.create import ensure_table
+from fastclick.postgres.destination import Destination
+from fastclick.postgres.routing import find_lanes
+from fastclick.postgres.targets import Target
+from fastclick.tables import Output
+
+
+class Sink:
+    """Shared by the workers. What they learn about the data (the public counters) only ever steers speed."""
+
+    def __init__(self, connection: Connection, outputs: Sequence[Output], spelling: Spelling, keep_raw: bool) -> None:
+        self.keep_raw = keep_raw
+        self.direct = is_direct(connection)
+        relations = {
+            table: ensure_table(connection, [output for output in outputs if output.table == table], spelling)
+            for table in dict.fromkeys(output.table for output in outputs)
+        }
+        self.destinations = [
+            Destination(connection, output, relations[output.table], spelling, place)
+            for place, output in enumerate(outputs)
+        ]
+        needs = [need for destination in self.destinations for need in destination.privileges()]
+        privileges.require(connection, [*needs, privileges.on_database(connection, "TEMPORARY")])
+        self.lanes = find_lanes(self.destinations)
+        # Otherwise the client cannot tell which rows collide, and one connection must stage everything.
+        self.routable = all(lane.routable for lane in self.lanes) and all(
+            field.exact for destination in self.destinations for field in destination.key
+        )
+        self.targets: dict[str, Target] = {}
+        self.judge(connection)
+
+        self.trust_ranges = True
+        self.spans_without_probe = [0] * len(outputs)
+        self.good_records = 0 if self.routable else 1 << 30
+        self.has_written = False
+
+    def judge(self, connection: Connection) -> bool:
+        """Checks the tables' history; true if it is as last seen."""
+        before, self.targets = self.targets, {}
+        for name in sorted({destination.relation.name for destination in self.destinations}):
+            if (target := targets.judge(connection, name)) is None:
+                raise DatabaseError(f"table {name} was dropped during the load")
+            self.targets[name] = target
+        return self.targets == before
+
+    def target_of(self, place: int) -> Target:
+        return self.targets[self.destinations[place].relation.name]
+
+    def groups(self, place: int) -> bool:
+        """Whether an output's rows may be added up before they are sent, which loses track of their records."""
+        destination = self.destinations[place]
+        alone = any(lane.members == [destination] for lane in self.lanes)
+        sums = destination.output.mode == "sum" and not destination.refuses and not destination.newest
+        return sums and alone and self.routable

@@ -1,0 +1,84 @@
+"""Sends Arrow columns to the server in its binary form."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import psycopg
+import pyarrow as pa
+from numpy.typing import NDArray
+from psycopg.adapt import Dumper
+
+from fastclick import _core
+from fastclick.plan import Pick, Spelling
+from fastclick.postgres.connection import Connection, literal
+from fastclick.types import ColumnType
+
+# Around the only field of a COPY stream: the header, a field count and a length; the trailer.
+_PAYLOAD = slice(19 + 2 + 4, -2)
+
+
+class _Encoded(bytes):
+    """A parameter that is already in the binary form of whatever type the query casts it to."""
+
+
+class _Verbatim(Dumper):
+    format = psycopg.pq.Format.BINARY
+
+    def dump(self, obj: bytes) -> bytes:
+        return obj
+
+
+psycopg.adapters.register_dumper(_Encoded, _Verbatim)
+
+
+def ask(connection: Connection, query: str, encoded: Sequence[bytes]) -> Any:
+    """The one value of a query whose parameters $1, $2... are in binary form."""
+    with psycopg.RawCursor(connection) as cursor:
+        return cursor.execute(query, [_Encoded(each) for each in encoded], binary=True).fetchall()[0][0]
+
+
+def copy(
+    connection: Connection,
+    table: str,
+    columns: Sequence[pa.Array],
+    types: Sequence[ColumnType],
+    rows: NDArray[np.int32],
+    fills: Sequence[bytes | None] | None = None,
+) -> None:
+    with connection.cursor().copy(f"COPY {table} FROM STDIN (FORMAT binary)") as stream:
+        for chunk in _core.CopyEncoder(columns, types, rows, fills):
+            stream.write(chunk)
+
+
+def travels_as_text(type: ColumnType) -> bool:
+    return (type.element or type).kind == "other"
+
+
+def encode_constant(text: str, type: ColumnType, spelling: Spelling) -> bytes | None:
+    """The binary form of a value written as input text; None if the type has no such value."""
+    (column,) = _core.convert([text], Pick("", (), type), spelling).columns
+    if column.null_count:
+        return None
+    return b"".join(bytes(chunk) for chunk in _core.CopyEncoder([column], [type]))[_PAYLOAD]
+
+
+def constant_sql(connection: Connection, text: str, type: ColumnType, spelling: Spelling) -> str | None:
+    """The same value as an SQL literal."""
+    if travels_as_text(type):
+        return literal(text)
+    encoded = encode_constant(text, type, spelling)
+    return None if encoded is None else literal(ask(connection, f"SELECT $1::{type.sql}::text", [encoded]))
+
+
+def evaluate(connection: Connection, expression: str) -> bytes | None:
+    """The binary form of a constant SQL expression."""
+    with psycopg.RawCursor(connection) as cursor:
+        result = cursor.execute(f"SELECT {expression}", binary=True).pgresult
+        value = result and result.get_value(0, 0)
+        return None if value is None else bytes(value)
+
+
+def int4_array(values: NDArray[Any]) -> pa.Array:
+    """Unlike `pyarrow.array`, this never imports pandas."""
+    return pa.Array.from_buffers(pa.int32(), len(values), [None, pa.py_buffer(np.ascontiguousarray(values, np.int32))])
