@@ -65,6 +65,7 @@ cdef enum ValueFlags:
     QUOTED = 4  # a STRING that was a JSON string: a json column stores it as one
     NAIVE = 8   # an INSTANT that named no zone: `micros` is what the clock showed, and the column applies --timezone
     DAY = 16    # a NAIVE INSTANT that had no time of day
+    RAW = 32    # a STRING of bytes, which a bytea column takes as they are
 
 
 cdef struct Value:

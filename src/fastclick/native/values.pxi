@@ -1,0 +1,15 @@
+# Values: from text to Arrow columns, and from those to binary COPY. column.pxi is the way in.
+
+include "values/faults.pxi"
+include "values/text.pxi"
+include "values/json.pxi"
+include "values/storage.pxi"
+include "values/calendar.pxi"
+include "values/column.pxi"
+include "values/decimals.pxi"
+include "values/numbers.pxi"
+include "values/moments.pxi"
+include "values/times.pxi"
+include "values/addresses.pxi"
+include "values/scalars.pxi"
+include "values/arrays.pxi"
