@@ -54,7 +54,7 @@ def hexadecimal(numbers: NDArray[np.uint64]) -> pa.Array:
 
 def scramble(numbers: NDArray[np.uint64]) -> NDArray[np.uint64]:
     """SplitMix64's mixing step. It is one-to-one, so distinct numbers stay distinct."""
-    mixed = numbers + np.uint64(0x9E3779B97F4A7C15)
+    mixed: NDArray[np.uint64] = numbers + np.uint64(0x9E3779B97F4A7C15)
     mixed = (mixed ^ (mixed >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
     mixed = (mixed ^ (mixed >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
     return mixed ^ (mixed >> np.uint64(31))

@@ -1,0 +1,46 @@
+"""Turns what the user named into sources, in the order in which they load."""
+
+import os
+import re
+from collections.abc import Sequence
+
+from fastclick.errors import FastclickError, UsageError
+from fastclick.sources import local
+from fastclick.sources.base import Source
+
+_URL = re.compile(r"([a-zA-Z][a-zA-Z0-9+.-]+)://")
+_COMPRESSED = re.compile(r"\.(gz|zst|bz2|xz|zip)$")
+# Longer numbers, years and padded numbers are dates or parts, which count up with time; rotation counts down.
+_ROTATION = re.compile(r"\.(0|(?!(?:19|20)\d\d$)[1-9]\d{0,3})$")
+_DIGITS = re.compile(r"\d+")
+
+
+def find(patterns: Sequence[str | os.PathLike[str]], *, missing_ok: bool = False) -> list[Source]:
+    """Files, folders, globs, URLs and "-", each path once. A pattern must match something, unless `missing_ok`."""
+    found: dict[str, Source] = {}
+    for pattern in [os.fspath(each) for each in patterns]:
+        matches = _match(pattern)
+        if not matches and not missing_ok:
+            raise FastclickError(f"no file matches {pattern}")
+        for source in sorted(matches, key=_load_order):
+            found.setdefault(source.path, source)
+    return list(found.values())
+
+
+def _match(pattern: str) -> Sequence[Source]:
+    if not (url := _URL.match(pattern)):
+        return local.match(pattern)
+    if url[1] not in ("s3", "gs"):
+        raise UsageError(f"{url[0]} URLs cannot be read, only s3:// and gs://; pipe the content in and name -")
+    from fastclick.sources import remote
+
+    return remote.match(pattern)
+
+
+def _load_order(source: Source) -> tuple[int, str, str]:
+    """Oldest first: by rotation number, then by name, with numbers in names compared as numbers."""
+    name = _COMPRESSED.sub("", source.path)
+    rotation = _ROTATION.search(name)
+    # The last character puts the live access.log after access.log-20240305.
+    natural = _DIGITS.sub(lambda digits: digits[0].zfill(20), name) + "\U0010ffff"
+    return -int(rotation[1]) if rotation else 1, natural, source.path
