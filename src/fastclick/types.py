@@ -154,7 +154,7 @@ _FROM_ARROW = {
 
 def from_arrow(type: pa.DataType) -> ColumnType:
     """The PostgreSQL type that holds every value of an Arrow type. Nested values become jsonb."""
-    if pa.types.is_dictionary(type) or pa.types.is_run_end_encoded(type):
+    if pa.types.is_dictionary(type):
         return from_arrow(type.value_type)
     if pa.types.is_nested(type):
         return JSONB
