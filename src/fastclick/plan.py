@@ -35,6 +35,7 @@ class Pick:
     rescue: bool = False  # a bad value is NULL and no fault; the original joins the rest
     exact: bool = False  # a value that scrubbing would change is a fault
     consumes: bool = True  # false leaves the field in the rest too
+    guessed: bool = False  # the type was inferred: a value that it would alter (leading zero, +, rounding) is a fault
 
 
 @dataclass(frozen=True)

@@ -29,6 +29,7 @@ class Table:
     name: str  # schema-qualified and quoted as in SQL
     columns: tuple[TableColumn, ...]
     unique: tuple[tuple[str, ...], ...]  # the columns of each unique index that can serve as a key
+    inferred: bool = False  # we created it from an inferred output
 
 
 @dataclass(frozen=True)
@@ -40,6 +41,7 @@ class Column:
     default: str | None = None  # the job's, as input text; never written over a stored value
     required: bool = False  # NOT NULL in a table that we create
     combine: Combine | None = None  # rows arrive ungrouped: a `count` column holds 1
+    join: str | None = None  # a `list` is text with this between its items, or else an array
 
 
 @dataclass(frozen=True)
@@ -57,6 +59,7 @@ class Output:
     rest: str | None = None  # the jsonb column of unused fields, which merges key by key
     time: tuple[str, ...] = ()
     zone: str = "UTC"  # where the `time` columns cut days and hours
+    inferred: bool = False  # its columns were guessed from a sample
 
     @property
     def mode(self) -> Literal["append", "merge", "sum"]:

@@ -11,6 +11,9 @@ from fastclick.postgres.connection import Connection, literal, one
 from fastclick.tables import Table, TableColumn
 from fastclick.types import ColumnType, parse_type
 
+# The comment on a table whose types were guessed. Later loads treat values that do not fit as the first one did.
+INFERRED = "Inferred by fastclick: values that do not fit their column go to extra."
+
 # The table and all below it. Unlike pg_partition_tree, this takes no locks.
 FAMILY = """
     WITH RECURSIVE family(oid) AS (
@@ -20,7 +23,7 @@ FAMILY = """
 
 _RELATION = f"""
     SELECT c.oid, format('%%I.%%I', n.nspname, c.relname) AS name, c.relkind,
-        row_security_active(c.oid) AS row_security,
+        row_security_active(c.oid) AS row_security, obj_description(c.oid, 'pg_class') AS comment,
         EXISTS (SELECT FROM pg_trigger WHERE tgrelid = ANY (family) AND NOT tgisinternal) AS triggers,
         EXISTS (SELECT FROM pg_constraint WHERE conrelid = ANY (family) AND contype IN ('c', 'f', 'x'))
             OR EXISTS (SELECT FROM pg_index WHERE indrelid = c.oid AND indexprs IS NOT NULL)
@@ -80,10 +83,9 @@ class Attribute(TableColumn):
     collation: str | None = None
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Relation(Table):
     columns: tuple[Attribute, ...]
-    oid: int
     partitioned: bool
     row_security: bool
     triggers: bool
@@ -138,9 +140,15 @@ def find_table(connection: Connection, name: str) -> Relation | None:
     keys = [[int(number) for number in key.strip("{}").split(",")] for key in table.keys]
     unique = tuple(tuple(columns[number].name for number in key) for key in keys if set(key) <= set(columns))
     return Relation(
-        table.name, tuple(columns.values()), unique,
-        table.oid, table.relkind == "p", table.row_security, table.triggers, table.checks,
-    )  # fmt: skip
+        table.name,
+        tuple(columns.values()),
+        unique,
+        inferred=table.comment == INFERRED,
+        partitioned=table.relkind == "p",
+        row_security=table.row_security,
+        triggers=table.triggers,
+        checks=table.checks,
+    )
 
 
 def _describe_type(connection: Connection, oid: int, modifier: int) -> _Type:

@@ -1,6 +1,7 @@
 """The files of the ledger: how they are looked up, and how a span moves them."""
 
 import json
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, fields
 from typing import Any, NamedTuple
@@ -38,7 +39,6 @@ class Move(NamedTuple):
     before: Entry | None
     after: Entry
     records: int = 0
-    rejected: int = 0
     restart: bool = False  # from the first byte: its counts and sightings start anew
 
 
@@ -102,18 +102,18 @@ def end_reload(connection: Connection, targets: Sequence[int], settings: str) ->
     )
 
 
-def move_statements(moves: Sequence[Move], run: int) -> list[str]:
-    """SQL that fails unless each entry is exactly where the span found it."""
+def move_statements(moves: Sequence[Move], rejected: Counter[str | None], run: int) -> list[str]:
+    """SQL that fails unless each entry is exactly where the span found it. `rejected` counts by entry."""
     statements = []
     names = [*_FIELDS, "records", "rejected", "run"]
-    rows = [{**vars(move.after), "records": move.records, "rejected": move.rejected, "run": run} for move in moves]
+    rows = [{**vars(m.after), "records": m.records, "rejected": rejected[m.after.id], "run": run} for m in moves]
     if new := [row for row, move in zip(rows, moves, strict=True) if move.before is None]:
         statements.append(
             f"WITH moved AS (INSERT INTO fastclick.files ({', '.join(names)}) SELECT {', '.join(names)}"
             f" FROM json_populate_recordset(NULL::fastclick.files, {_json(new)}) ON CONFLICT DO NOTHING RETURNING 1)"
             f" SELECT fastclick.expect(count(*) = {len(new)}, '{STALE}') FROM moved"
         )
-    for row, (before, after, _, _, restart) in zip(rows, moves, strict=True):
+    for row, (before, after, _, restart) in zip(rows, moves, strict=True):
         if before is None:
             continue
         changed = [name for name in _FIELDS if getattr(before, name) != getattr(after, name)]

@@ -6,6 +6,7 @@ import socket
 from dataclasses import asdict
 from typing import NamedTuple
 
+from fastclick.errors import DatabaseError
 from fastclick.options import Rules
 from fastclick.postgres.connection import Connection, is_direct, literal, one, storable, transaction
 from fastclick.postgres.schema import RUN_LOCKS
@@ -19,6 +20,7 @@ class Step(NamedTuple):
     """What one span adds to its run."""
 
     number: int
+    generation: int
     tables: list[str]
     records: int
     rejected: int
@@ -69,30 +71,39 @@ def step_statement(run: int, step: Step) -> str:
         f" records = records + {step.records}, rejected = rejected + {step.rejected},"
         f" filtered = filtered + {step.filtered},"
         f" bytes_done = {step.bytes_done}, bytes_total = {literal(step.bytes_total)}"
-        f" WHERE id = {run} AND spans = {step.number - 1} RETURNING rejected)"
+        f" WHERE id = {run} AND spans = {step.number - 1} AND generation = {step.generation} RETURNING rejected)"
         f" SELECT fastclick.expect(count(*) = 1, '{OUT_OF_TURN}'),"
         f" fastclick.expect({within_limit}, '{TOO_MANY_REJECTS}') FROM stepped"
     )
 
 
-def committed_spans(connection: Connection, run: int) -> int:
-    """Waits for any transaction of the run whose fate is open, and so settles what a lost reply left unknown."""
-    with transaction(connection):
-        connection.execute("SELECT FROM fastclick.runs WHERE id = %s FOR UPDATE", [run])
-        spans: int | None = one(connection, "SELECT spans FROM fastclick.runs WHERE id = %s", [run])
-    return spans or 0
+def settle(connection: Connection, run: int, generation: int) -> int:
+    """Returns how many spans have committed, once that is final and on disk.
 
-
-def make_durable(connection: Connection, run: int) -> int:
-    """Flushes every earlier commit to disk, by a commit that waits for its own. Returns the spans committed."""
+    The update waits for a transaction whose reply was lost, the new generation shuts out any that is still on its way,
+    and a commit that waits for its own flush has flushed all before it.
+    """
     with transaction(connection):
         connection.execute(
             "SELECT set_config('synchronous_commit', 'on', true) WHERE current_setting('synchronous_commit') = 'off'"
         )
         spans: int | None = one(
-            connection, "UPDATE fastclick.runs SET seen_at = clock_timestamp() WHERE id = %s RETURNING spans", [run]
+            connection, "UPDATE fastclick.runs SET generation = %s WHERE id = %s RETURNING spans", [generation, run]
         )
-    return spans or 0
+    if spans is None:
+        raise DatabaseError("this run's row is gone from fastclick.runs; run the command again")
+    return spans
+
+
+def rivals_progress(connection: Connection, run: int, heads: list[bytes]) -> int | None:
+    """A number that grows while other live runs that loaded one of these contents go on; None if there are none."""
+    progress: int | None = one(
+        connection,
+        "SELECT sum(spans) FROM fastclick.run_states WHERE state = 'running' AND id <> %s"
+        " AND id IN (SELECT run FROM fastclick.files WHERE head = ANY (%s::bytea[]))",
+        [run, heads],
+    )
+    return progress
 
 
 def end(connection: Connection, run: int, report: Report, status: str) -> None:

@@ -26,6 +26,7 @@ CREATE TABLE fastclick.runs (
     rules json NOT NULL,
     tables text[] NOT NULL DEFAULT '{}',
     spans bigint NOT NULL DEFAULT 0,  -- transactions committed
+    generation integer NOT NULL DEFAULT 0,  -- only transactions of this generation may commit
     records bigint NOT NULL DEFAULT 0,
     rejected bigint NOT NULL DEFAULT 0,
     filtered bigint NOT NULL DEFAULT 0,

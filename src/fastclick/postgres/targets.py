@@ -6,6 +6,10 @@ from fastclick.postgres.catalog import FAMILY
 from fastclick.postgres.connection import Connection, literal, one, transaction
 
 STALE = "FC001"  # the SQLSTATE of a span that found the ledger changed
+_NAMED = (
+    "SELECT c.oid, format('%%I.%%I', nspname, relname) FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace"
+    " WHERE relkind IN ('r', 'p')"
+)
 
 
 class Target(NamedTuple):
@@ -22,12 +26,13 @@ def leaves_of(table: str) -> str:
     )
 
 
-def judge(connection: Connection, name: str) -> Target | None:
-    """Brings the stamp of a table, named with its schema, up to date. None if there is no such table."""
+def judge(connection: Connection, table: str) -> Target | None:
+    """Brings the stamp of a table up to date. None if there is no such table."""
     with transaction(connection):
-        relation = one(connection, "SELECT to_regclass(%s)::oid", [name])
-        if relation is None:
+        found = connection.execute(f"{_NAMED} AND c.oid = to_regclass(%s)", [table]).fetchone()
+        if found is None:
             return None
+        relation, name = found
         _adopt(connection, name, relation)
         target, epoch, old_relation, old_leaves, pruned = connection.execute(
             "SELECT id, epoch, relation::oid, leaves, pruned FROM fastclick.targets WHERE name = %s FOR UPDATE", [name]
@@ -94,8 +99,7 @@ def _follow_rename(connection: Connection, target: int, relation: int) -> bool:
     """If the table that had this history lives on under another name, the history goes with it."""
     moved = connection.execute(
         "UPDATE fastclick.targets SET name = now.name, epoch = epoch + 1"
-        " FROM (SELECT format('%%I.%%I', nspname, relname) FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace"
-        "       WHERE c.oid = %s AND relkind IN ('r', 'p')) AS now(name)"
+        f" FROM ({_NAMED} AND c.oid = %s) AS now(relation, name)"
         " WHERE id = %s AND NOT EXISTS (SELECT FROM fastclick.targets t WHERE t.name = now.name)",
         [relation, target],
     )
