@@ -14,6 +14,7 @@ from psycopg.conninfo import conninfo_to_dict
 from fastclick.errors import DatabaseError, UsageError
 
 Connection = psycopg.Connection[tuple[Any, ...]]
+ServerError = psycopg.Error
 T = TypeVar("T")
 
 # Connection trouble, rollbacks, lack of resources, shutdowns and timeouts.
@@ -26,13 +27,31 @@ FATAL_STATES = (
 )  # fmt: skip
 
 
+# What fastclick.expect raises: the ledger has changed, a span's predecessor did not commit, too many rejects.
+STALE, OUT_OF_TURN, TOO_MANY_REJECTS = "FC001", "FC002", "FC003"
+
+
 class Trouble(Enum):
     ROW = "the server refused a row"
     OUTAGE = "trying again may work"
+    TIMEOUT = "trying again with less may work"
+    STALE = "someone else has changed the ledger or the table"
+    REJECTS = "the limit on rejects is passed"
     FATAL = "trying again cannot work"
 
 
+_PARTICULAR = {
+    STALE: Trouble.STALE,
+    OUT_OF_TURN: Trouble.OUTAGE,
+    TOO_MANY_REJECTS: Trouble.REJECTS,
+    "57014": Trouble.TIMEOUT,
+    "25P04": Trouble.TIMEOUT,
+}
+
+
 def classify(error: psycopg.Error) -> Trouble:
+    if error.sqlstate in _PARTICULAR:
+        return _PARTICULAR[error.sqlstate]
     if error.sqlstate is None:
         lost = isinstance(error, psycopg.OperationalError | psycopg.InterfaceError)
         return Trouble.OUTAGE if lost else Trouble.FATAL
@@ -41,8 +60,10 @@ def classify(error: psycopg.Error) -> Trouble:
     return Trouble.FATAL if error.sqlstate.startswith(FATAL_STATES) else Trouble.ROW
 
 
-def explain(error: psycopg.Error) -> str:
-    """The server's message without its context, which can quote a row."""
+def explain(error: psycopg.Error, may_quote_rows: bool = True) -> str:
+    """The server's message, without its context."""
+    if not may_quote_rows:
+        return f"the server answered with SQLSTATE {error.sqlstate}"
     message = error.diag.message_primary or " ".join(str(error).split())
     return f"{message} ({error.diag.message_hint})" if error.diag.message_hint else message
 
@@ -146,7 +167,7 @@ class Link:
             try:
                 return work(self.connection, *arguments)
             except psycopg.Error as error:
-                if self.pinned or classify(error) is not Trouble.OUTAGE:
+                if self.pinned or classify(error) not in (Trouble.OUTAGE, Trouble.TIMEOUT):
                     raise
                 backoff.wait(error)
 

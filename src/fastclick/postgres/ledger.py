@@ -6,8 +6,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, fields
 from typing import Any, NamedTuple
 
-from fastclick.postgres.connection import Connection, literal, storable
-from fastclick.postgres.targets import STALE
+from fastclick.postgres.connection import STALE, Connection, literal, storable
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,7 @@ from fastclick.postgres.routing import Lane
 
 COUNTS = ("inserted", "updated", "superseded", "deleted")
 REFUSALS = "pg_temp.fastclick_refusals"
-OWN_REFUSAL = "P00FC"  # the SQLSTATE of a record that --on-missing or --on-conflict refuses
+OWN_REFUSAL = "P0FC1"  # the SQLSTATE of a record that --on-missing or --on-conflict refuses
 IN_BLOCK = "s.record >= lo AND s.record < hi"
 _IN_ROUND = f"s.round = r AND {IN_BLOCK}"
 # The kinds that max() takes.

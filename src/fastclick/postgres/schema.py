@@ -9,8 +9,8 @@ from fastclick.postgres.connection import Connection, one, transaction
 VERSION = 1
 OLDEST_SERVER = 150000
 _TABLES = ("targets", "runs", "files", "sightings", "rejects")
-# Our advisory locks take two keys, and the first is one of these. The view run_states spells out the first.
-RUN_LOCKS, SPAN_LOCKS, DDL_LOCKS = 1717793650, 1717793651, 1717793652
+# The first of the two keys of an advisory lock. The view run_states spells out RUN_LOCKS.
+RUN_LOCKS, DDL_LOCKS = 1717793650, 1717793651
 
 
 def lock_ddl(connection: Connection) -> None:

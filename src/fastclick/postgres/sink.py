@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from fastclick.errors import DatabaseError
 from fastclick.plan import Spelling
 from fastclick.postgres import privileges, targets
-from fastclick.postgres.connection import Connection, is_direct
+from fastclick.postgres.connection import Connection, ServerError, is_direct
 from fastclick.postgres.create import ensure_table
 from fastclick.postgres.destination import Destination
 from fastclick.postgres.routing import find_lanes
@@ -51,8 +51,11 @@ class Sink:
             self.targets[name] = target
         return self.targets == before
 
-    def target_of(self, place: int) -> Target:
-        return self.targets[self.destinations[place].relation.name]
+    def learn_from(self, error: ServerError, relied_on_range: bool) -> None:
+        """Takes note of a row that failed a span which was written the fast way."""
+        self.good_records = 0
+        if relied_on_range and error.sqlstate == "23505":
+            self.trust_ranges = False
 
     def groups(self, place: int) -> bool:
         """Whether an output's rows may be added up before they are sent, which loses track of their records."""

@@ -3,9 +3,8 @@
 from typing import NamedTuple
 
 from fastclick.postgres.catalog import FAMILY
-from fastclick.postgres.connection import Connection, literal, one, transaction
+from fastclick.postgres.connection import STALE, Connection, literal, one, transaction
 
-STALE = "FC001"  # the SQLSTATE of a span that found the ledger changed
 _NAMED = (
     "SELECT c.oid, format('%%I.%%I', nspname, relname) FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace"
     " WHERE relkind IN ('r', 'p')"

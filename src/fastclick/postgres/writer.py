@@ -32,6 +32,7 @@ class Writer:
         self.counts = [OutputCounts() for _ in sink.destinations]
         self.rejects: list[Reject] = []
         self.relied_on_range = False
+        self.met_errors = False  # that would have failed the fast way
         self._connection = connection
         self._sink = sink
         self._records = records
@@ -81,7 +82,8 @@ class Writer:
         block = program.carefully(sink.lanes, range(len(staged)), self._records, sink.good_records)
         counts = self._staging.run(block, [(destination, "record") for destination in sink.destinations])
         refusals += self._staging.refusals()
-        failed = [refusal.record for refusal in refusals if refusal.state != merge.OWN_REFUSAL]
+        failed = [each.record for each in refusals if each.state != merge.OWN_REFUSAL or not solo[each.record]]
+        self.met_errors = bool(failed)
         sink.good_records = self._records - max(failed) if failed else sink.good_records + self._records
         self._tally(staged, counts, refusals)
         if not sink.has_written and len(refusals) >= 10 and not any(any(vars(each).values()) for each in self.counts):

@@ -1,0 +1,107 @@
+"""One try at one span, on a worker's thread. Spans write side by side, and commit in input order.
+
+1. It begins only once its predecessor holds its lock, so that a pool of one connection cannot deadlock.
+2. It holds back the rows whose keys occur in an earlier span that has not committed, and writes the rest.
+3. It waits on the predecessor's lock, where the server can see any deadlock.
+4. It writes what it held back, moves the run and its files by compare-and-set, and commits. Getting the lock does not
+   prove that the predecessor committed; the compare-and-set does.
+"""
+
+import threading
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from fastclick.engine.books import Tally
+from fastclick.engine.spans import Span
+from fastclick.postgres.connection import Link
+from fastclick.postgres.routing import Routed
+from fastclick.postgres.runs import Step
+from fastclick.postgres.span import SpanTransaction
+from fastclick.postgres.writer import Writer
+
+
+class Abandoned(Exception):
+    """An earlier span failed, so this one did not begin."""
+
+
+@dataclass(frozen=True)
+class Turn:
+    run: int
+    number: int
+    generation: int
+    careful: bool  # only a span that runs alone may be, or a foreign key to an earlier span's row would reject good rows
+    durable: bool
+
+
+class Attempt:
+    def __init__(self, span: Span, turn: Turn, link: Link, earlier: Sequence["Attempt"]) -> None:
+        self.span = span
+        self.turn = turn
+        self.link = link
+        self.lanes: list[Routed] = []
+        self.writer: Writer | None = None
+        self.tally: Tally | None = None  # known before COMMIT is sent, in case no reply comes
+        self.first_reject = ""
+        self.committed = False
+        self._earlier = list(earlier)
+        self._begun = threading.Event()
+        self._lock: int | None = None
+
+    def run(self) -> None:
+        try:
+            self.lanes = self.span.route(self.turn.careful)
+            if self._earlier:
+                self._earlier[-1]._begun.wait()
+                if self._earlier[-1]._lock is None:
+                    raise Abandoned
+            with SpanTransaction(self.link, self.turn.run, self.turn.durable) as transaction:
+                self._lock = transaction.lock
+                self._begun.set()
+                self._write(transaction)
+            self.committed = True
+        finally:
+            self._begun.set()
+            self._earlier = []
+
+    def _write(self, transaction: SpanTransaction) -> None:
+        span, turn = self.span, self.turn
+        self.writer = writer = Writer(self.link.connection, span.sink, span.records, self.link.pinned)
+        for reread in (reread for piece in span.pieces for reread in piece.rereads):
+            transaction.take_back(reread, writer)
+        before = [attempt for attempt in self._earlier if not attempt.committed]
+        wait_for = before[-1]._lock if before else None
+        if turn.careful:
+            writer.write_carefully(self.lanes)
+        else:
+            held = [lane.shared_with([each.lanes[i] for each in before]) for i, lane in enumerate(self.lanes)]
+            writer.write(self.lanes, [[~mask for mask in masks] for masks in held])
+            if any(np.any(mask) for masks in held for mask in masks):
+                transaction.wait(wait_for)
+                writer.write(self.lanes, held)
+
+        rejects = [piece.rejects + found for piece, found in zip(span.pieces, span.locate(writer.rejects), strict=True)]
+        stored = sorted((each for own in rejects for each in own), key=lambda each: (each.path, each.byte_offset))
+        if stored:
+            self.first_reject = f"{stored[0].path}, line {stored[0].line}: {stored[0].reason}"
+        self.tally = Tally(
+            [(piece.origin.report, piece.records, len(own)) for piece, own in zip(span.pieces, rejects, strict=True)],
+            sum(piece.filtered for piece in span.pieces),
+            sum(piece.scrubbed for piece in span.pieces),
+            sum(piece.rescued for piece in span.pieces),
+            [(each.output.name, counts) for each, counts in zip(span.sink.destinations, writer.counts, strict=True)],
+        )
+        step = Step(
+            turn.number,
+            turn.generation,
+            list(span.sink.targets),
+            sum(piece.records for piece in span.pieces),
+            len(stored),
+            self.tally.filtered,
+            span.bytes_done,
+            span.bytes_total,
+            span.most_rejects,
+        )
+        sightings = [sighting for piece in span.pieces for sighting in piece.sightings]
+        transaction.commit(wait_for, step, span.sink.targets.values(), span.moves(), sightings, stored)

@@ -1,0 +1,58 @@
+"""Keeps a run's report true to what the server has committed."""
+
+from collections import deque
+from dataclasses import dataclass
+
+from fastclick.report import FileReport, OutputCounts, Report
+
+
+@dataclass
+class Tally:
+    """What one span did."""
+
+    files: list[tuple[FileReport, int, int]]  # with records and rejects
+    filtered: int
+    scrubbed: int
+    rescued: int
+    outputs: list[tuple[str, OutputCounts]]
+
+
+class Books:
+    def __init__(self) -> None:
+        self.report = Report()
+        self.spans = 0
+        self.rescued = 0
+        self._revocable: deque[Tally] = deque()
+
+    def enter(self, tally: Tally) -> None:
+        self.spans += 1
+        self._revocable.append(tally)
+        self._post(tally, 1)
+
+    @property
+    def revocable(self) -> int:
+        return len(self._revocable)
+
+    def revoke_after(self, spans: int) -> None:
+        """Takes out the spans that a crash or a rollback undid."""
+        while self.spans > spans and self._revocable:
+            self.spans -= 1
+            self._post(self._revocable.pop(), -1)
+        self.spans = min(self.spans, spans)
+
+    def confirm(self) -> None:
+        """Everything entered is on disk."""
+        self._revocable.clear()
+
+    def _post(self, tally: Tally, sign: int) -> None:
+        report = self.report
+        for file, records, rejected in tally.files:
+            for book in (file, report):
+                book.records += sign * records
+                book.rejected += sign * rejected
+        report.filtered += sign * tally.filtered
+        report.scrubbed += sign * tally.scrubbed
+        self.rescued += sign * tally.rescued
+        for name, counts in tally.outputs:
+            signed = OutputCounts(*(sign * count for count in vars(counts).values()))
+            report.outputs.setdefault(name, OutputCounts()).add(signed)

@@ -1,0 +1,129 @@
+"""What the ledger keeps of a content, and how another content compares with that. All of it is a stored format.
+
+- The *digest* is BLAKE3 of the content up to the end of the last loaded record. It proves that a file starts with what
+  was loaded, wherever spans were cut.
+- *Line marks* are the running CRC-32 at the end of each record in the first 64 KiB. They tell a short copy from another
+  file that only starts alike.
+- The *ladder* holds short digests at offsets that grow from 64 KiB by about a tenth each. It shows an edit in a file
+  that has also become shorter.
+- *Ends* are the sizes and digests that the content had when loads finished, so that a copy from then is recognised.
+"""
+
+import struct
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
+from enum import Enum, auto
+from zlib import crc32
+
+from blake3 import blake3
+
+from fastclick.postgres.ledger import Entry
+
+OPENING = 64 << 10
+ENDS_KEPT = 32
+_MARK = struct.Struct("<HI")
+_END = struct.Struct("<Q16s")
+_RUNG_BYTES = 8
+
+
+def digest_of(data: bytes | memoryview) -> bytes:
+    return blake3(data).digest()
+
+
+class Fingerprint:
+    def __init__(self) -> None:
+        self.size = 0
+        self.ladder = b""
+        self._hasher = blake3()
+        self._marks = bytearray()
+        self._crc = 0
+
+    def feed(self, data: memoryview, record_ends: Iterable[int] = ()) -> None:
+        """`record_ends` are offsets in `data`, in order; only those in the opening are looked at."""
+        if self.size < OPENING:
+            self._mark(data[: OPENING - self.size], record_ends)
+        while data:
+            rung = len(self.ladder) // _RUNG_BYTES
+            room = (OPENING << rung // 8) * (8 + rung % 8) // 8 - self.size
+            self._hasher.update(data[:room])
+            self.size += min(room, len(data))
+            if room <= len(data):
+                self.ladder += self._hasher.digest(_RUNG_BYTES)
+            data = data[room:]
+
+    @property
+    def digest(self) -> bytes:
+        return self._hasher.digest()
+
+    @property
+    def end(self) -> bytes:
+        return _END.pack(self.size, self.digest)
+
+    def advance(self, entry: Entry) -> Entry:
+        """The entry, loaded up to here."""
+        return replace(entry, done=self.size, digest=self.digest, line_marks=bytes(self._marks), ladder=self.ladder)
+
+    def finish(self, entry: Entry) -> Entry:
+        """The entry, for a content that ends here."""
+        ends = entry.ends if self.ends_like(entry) else (entry.ends + self.end)[-ENDS_KEPT * _END.size :]
+        return replace(entry, ends=ends, complete=True)
+
+    def ends_like(self, entry: Entry) -> bool:
+        return self.end in entry.ends
+
+    def _mark(self, data: memoryview, record_ends: Iterable[int]) -> None:
+        start, crc, base = 0, self._crc, self.size
+        for end in record_ends:
+            if base + end >= OPENING:
+                break
+            crc = crc32(data[start:end], crc)
+            self._marks += _MARK.pack(base + end, crc)
+            start = end
+        self._crc = crc32(data[start:], crc)
+
+
+class Likeness(Enum):
+    SAME = auto()  # everything in the content is loaded
+    CONTINUES = auto()  # the content starts with all that is loaded, and may have more
+    SHORTER = auto()  # the content ends early, and nothing shows whether it differs
+    DIFFERS_EARLY = auto()  # within the first 64 KiB
+    DIFFERS_LATE = auto()
+
+
+def last_mark(entry: Entry, size: int) -> tuple[int, int]:
+    """The offset and checksum of the last loaded record that ends within `size` bytes and the opening."""
+    return max((mark for mark in _MARK.iter_unpack(entry.line_marks) if mark[0] <= size), default=(0, 0))
+
+
+def compare(head: memoryview, content: Iterator[memoryview], entries: Sequence[Entry]) -> dict[str, Likeness]:
+    """Reads as much of a content as it takes to compare it with each entry. `head` is its opening, or more."""
+    found: dict[str, Likeness] = {}
+    for entry in entries:
+        offset, checksum = last_mark(entry, len(head))
+        if crc32(head[:offset]) != checksum:
+            found[entry.id] = Likeness.DIFFERS_EARLY
+    waiting = sorted((entry for entry in entries if entry.id not in found), key=lambda entry: entry.done)
+    if not waiting:
+        return found
+
+    seen = Fingerprint()
+
+    def difference(entry: Entry) -> Likeness:
+        late = bool(seen.ladder) and seen.ladder[:_RUNG_BYTES] == entry.ladder[:_RUNG_BYTES]
+        return Likeness.DIFFERS_LATE if late else Likeness.DIFFERS_EARLY
+
+    for data in content:
+        if not waiting:
+            return found
+        while waiting and waiting[0].done <= seen.size + len(data):
+            entry = waiting.pop(0)
+            cut = entry.done - seen.size
+            seen.feed(data[:cut])
+            data = data[cut:]
+            found[entry.id] = Likeness.CONTINUES if seen.digest == entry.digest else difference(entry)
+        seen.feed(data)
+        found |= {entry.id: difference(entry) for entry in waiting if not entry.ladder.startswith(seen.ladder)}
+        waiting = [entry for entry in waiting if entry.id not in found]
+    for entry in entries:
+        found[entry.id] = Likeness.SAME if seen.ends_like(entry) else found.get(entry.id, Likeness.SHORTER)
+    return found

@@ -1,0 +1,138 @@
+"""Turns one file's blocks into pieces: the rows that each table still lacks, and the ledger's steps."""
+
+import json
+import uuid
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, replace
+
+import numpy as np
+
+from fastclick.engine.fingerprint import OPENING, Fingerprint
+from fastclick.engine.identity import WAYS_OUT, Verdict
+from fastclick.engine.spans import Origin, Piece
+from fastclick.engine.survey import Surveyed
+from fastclick.errors import InputError
+from fastclick.options import Reading
+from fastclick.postgres.ledger import Entry, Move
+from fastclick.postgres.sink import Sink
+from fastclick.postgres.span import Reread
+from fastclick.reading import Block
+from fastclick.report import FileReport
+from fastclick.tables import Rows
+
+
+def origin_of(report: FileReport, path: str, reading: Reading, target: int, entry: str | None = None) -> Origin:
+    return Origin(report, path, json.dumps(asdict(reading)), target, entry)
+
+
+def piece_of(origin: Origin, block: Block, firsts: list[int]) -> Piece:
+    """`firsts` gives, for each output, the first of the block's records that it lacks."""
+    batch, first = block.batch, min(firsts)
+    return Piece(
+        origin,
+        block,
+        size=block.size if first < batch.records else 0,
+        rows=[_from_record(rows, start) for rows, start in zip(batch.rows, firsts, strict=True)],
+        records=batch.records - first,
+        filtered=int(np.count_nonzero(batch.filtered >= first)),
+        scrubbed=batch.scrubbed if first < batch.records else 0,
+        rescued=batch.rescued if first < batch.records else 0,
+        rejects=origin.store(block, [reject for reject in batch.rejects if reject.record >= first]),
+    )
+
+
+@dataclass
+class _Track:
+    """The file's progress in one table."""
+
+    stored: Entry | None  # as the ledger will have it when the pieces so far have committed
+    entry: Entry
+    restart: bool
+    skip: bool
+
+
+class FileProgress:
+    """Follows a file's blocks from the first, whether or not they are loaded already."""
+
+    def __init__(
+        self, file: Surveyed, report: FileReport, sink: Sink, verdicts: Mapping[str, Verdict], fresh: Entry
+    ) -> None:
+        """`verdicts` are by table, and `fresh` is the entry that a table with none starts from."""
+        self._format = file.format
+        self._sink = sink
+        self._seen = Fingerprint()
+        self._tracks: dict[str, _Track] = {}
+        for name in dict.fromkeys(destination.relation.name for destination in sink.destinations):
+            verdict = verdicts.get(name, Verdict())
+            entry = replace(fresh, id=str(uuid.uuid4()), target=sink.targets[name].id, sibling=verdict.sibling)
+            if (known := verdict.entry) and verdict.restart:
+                entry = replace(entry, id=known.id, head=known.head, sibling=known.sibling)
+            elif known:
+                entry = replace(known, path=fresh.path, opening=fresh.opening)
+            self._tracks[name] = _Track(verdict.entry, entry, verdict.restart, verdict.skip)
+        lead = next(track.entry for track in self._tracks.values() if not track.skip)
+        self._origin = origin_of(report, fresh.path, file.format.reading, lead.target, lead.id)
+
+    @property
+    def entries(self) -> list[Entry]:
+        return [track.stored for track in self._tracks.values() if track.stored]
+
+    def take(self, block: Block, finished: bool) -> Piece:
+        """`finished`: no unterminated record is left waiting after the last block."""
+        count = block.batch.records
+        firsts = {
+            name: count if track.skip else int(np.searchsorted(block.ends, track.entry.done - block.offset, "right"))
+            for name, track in self._tracks.items()
+        }
+        by_output = [firsts[destination.relation.name] for destination in self._sink.destinations]
+        for lane in self._sink.lanes:
+            # Children are replaced by way of their parent's row, so a family goes back together.
+            first = min(by_output[member.place] for member in lane.members)
+            for member in lane.members:
+                by_output[member.place] = first
+        piece = piece_of(self._origin, block, by_output)
+
+        behind = {name: track for name, track in self._tracks.items() if firsts[name] < count}
+        for name, track in behind.items():
+            if track.restart:
+                piece.rereads.append(Reread(track.entry.id, 0))
+            elif block.offset + block.starts[firsts[name]] < track.entry.done:
+                piece.rereads.append(self._reread(name, track.entry, block, firsts[name]))
+
+        cut = int(block.ends[-1]) if count else 0
+        self._seen.feed(block.data[:cut], block.ends[: OPENING // 2].tolist() if block.offset < OPENING else ())
+        for track in behind.values():
+            track.entry = replace(self._seen.advance(track.entry), open_tail=block.open_tail, complete=False)
+        self._seen.feed(block.data[cut:])
+
+        for name, track in self._tracks.items():
+            if track.skip or not track.entry.done or track.entry.done > self._seen.size:
+                continue
+            if block.final and finished:
+                track.entry = self._seen.finish(track.entry)
+            if name in behind or (block.final and track.entry != track.stored):
+                piece.moves.append(Move(track.stored, track.entry, count - firsts[name], track.restart))
+                track.stored, track.restart = track.entry, False
+        return piece
+
+    def _reread(self, table: str, entry: Entry, block: Block, record: int) -> Reread:
+        """The last record loaded has since become longer: what was made of its start must be taken back."""
+        own = [destination.relation.name == table for destination in self._sink.destinations]
+        modes = {each.output.mode for each, is_own in zip(self._sink.destinations, own, strict=True) if is_own}
+        if not entry.open_tail and modes != {"merge"}:
+            raise InputError(f"its last loaded record has been edited. {WAYS_OUT[max(modes)]}")
+        start = int(block.starts[record])
+        earlier = block.context(record) + bytes(block.data[start : entry.done - block.offset])
+        try:
+            batch = block.binding.apply(self._format.parser(block.binding.plan).parse(earlier, True))
+        except InputError:
+            return Reread(entry.id, block.offset + start)
+        rows = [_from_record(each, 0 if is_own else batch.records) for each, is_own in zip(batch.rows, own, strict=True)]
+        return Reread(entry.id, block.offset + start, rows)
+
+
+def _from_record(rows: Rows, first: int) -> Rows:
+    if not first:
+        return rows
+    start = int(np.searchsorted(rows.records, first))
+    return Rows([column[start:] for column in rows.columns], rows.records[start:])
