@@ -21,11 +21,11 @@
 /* Small enough that the next stretch arrives from memory while this one is being parsed. */
 #define FC_STRETCH 2048
 
-/* Four bytes, and every byte that is less than `below` when read as signed: so 0 adds the non-ASCII bytes,
- * 1 adds NUL too, and 32 all control bytes. */
+/* Four bytes, and every byte that is less than `below` when xor-ed with `flip` and read as signed: so 1 adds NUL
+ * and the non-ASCII bytes, and 32 all control bytes too. Flipping the top bit makes the comparison unsigned. */
 typedef struct {
     uint8_t bytes[4];
-    int8_t below;
+    int8_t flip, below;
 } fc_byte_set;
 
 /* Sets bit i of `bits` for each data[i] in the set, over `words` times 64 bytes. */
@@ -47,7 +47,7 @@ static void fc_mark_scalar(const fc_byte_set *set, const uint8_t *data, size_t w
         for (int i = 0; i < 64; i++) {
             uint8_t byte = data[i];
             int member = (byte == set->bytes[0]) | (byte == set->bytes[1]) | (byte == set->bytes[2]) |
-                         (byte == set->bytes[3]) | ((int8_t)byte < set->below);
+                         (byte == set->bytes[3]) | ((int8_t)(byte ^ set->flip) < set->below);
             found |= (uint64_t)member << i;
         }
         bits[word] = found;
@@ -57,7 +57,7 @@ static void fc_mark_scalar(const fc_byte_set *set, const uint8_t *data, size_t w
 /* The members of a vector of bytes, in the compiler's own vector notation, which serves every width. */
 #define FC_MEMBERS(vector, set) \
     ((vector == (int8_t)set.bytes[0]) | (vector == (int8_t)set.bytes[1]) | (vector == (int8_t)set.bytes[2]) | \
-     (vector == (int8_t)set.bytes[3]) | (vector < set.below))
+     (vector == (int8_t)set.bytes[3]) | ((vector ^ set.flip) < set.below))
 
 typedef int8_t fc_bytes16 __attribute__((vector_size(16), aligned(1), may_alias));
 
@@ -184,6 +184,17 @@ static inline __attribute__((always_inline)) const uint8_t *fc_scan(fc_scanner *
         if (__builtin_expect(word != 0, 1)) return from + __builtin_ctzll(word);
     }
     return fc_scan_further(scanner, from);
+}
+
+typedef uint64_t fc_words2 __attribute__((vector_size(16), aligned(1), may_alias));
+
+/* Whether the first `size` bytes are equal, up to 32. Both sides must have 32 bytes to read. */
+static inline int fc_same_head(const uint8_t *left, const uint8_t *right, size_t size) {
+    static const uint64_t window[8] = {UINT64_MAX, UINT64_MAX, UINT64_MAX, UINT64_MAX};
+    const fc_words2 *a = (const fc_words2 *)left, *b = (const fc_words2 *)right;
+    const fc_words2 *mask = (const fc_words2 *)((const uint8_t *)window + 32 - size);
+    fc_words2 difference = ((a[0] ^ b[0]) & mask[0]) | ((a[1] ^ b[1]) & mask[1]);
+    return !(difference[0] | difference[1]);
 }
 
 /* The offset of the first NUL or non-ASCII byte, else `size`. Values are short, so whole words beat a dispatch:

@@ -16,7 +16,7 @@ cdef extern from "simd.h" nogil:
 
     ctypedef struct ByteSet "fc_byte_set":
         uint8_t bytes[4]
-        int8_t below
+        int8_t flip, below
 
     ctypedef struct Scanner "fc_scanner":
         const uint8_t* end
@@ -26,6 +26,7 @@ cdef extern from "simd.h" nogil:
     void scanner_start "fc_scanner_start"(Scanner* scanner, ByteSet members, const uint8_t* end) noexcept
     const uint8_t* scan "fc_scan"(Scanner* scanner, const uint8_t* start) noexcept
     Py_ssize_t plain_prefix "fc_plain_prefix"(const uint8_t* data, size_t size) noexcept
+    bint same_head "fc_same_head"(const uint8_t* left, const uint8_t* right, size_t size) noexcept
     uint64_t load_word "fc_load_word"(const void* data) noexcept
     int lowest_bit "__builtin_ctzll"(uint64_t word) noexcept
 
@@ -34,12 +35,14 @@ cdef enum:
     OR_NOTHING = -128
     OR_UNCLEAN = 1   # NUL and non-ASCII bytes
     OR_CONTROL = 32  # those, and all other bytes below a space
+    OR_BELOW_SPACE = 32 - 128  # the bytes below a space alone
 
 
 cdef inline ByteSet byte_set(uint8_t a, uint8_t b, uint8_t c, uint8_t d, int8_t others) noexcept nogil:
     """Repeat a byte to have fewer than four."""
     cdef ByteSet members
     members.bytes[0], members.bytes[1], members.bytes[2], members.bytes[3] = a, b, c, d
+    members.flip = -128 if others == OR_BELOW_SPACE else 0
     members.below = others
     return members
 
