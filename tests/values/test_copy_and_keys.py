@@ -19,10 +19,10 @@ def test_rows_are_gathered_from_slices_over_many_chunks(db):
     columns = [pa.array(column)[3:] for column in zip(*rows, strict=True)]
     types = [INT8, TEXT, parse_type("boolean")]
     chosen = indexes(*rng.sample(range(len(rows) - 3), 20_000))
-    db.execute("create table t (n bigint, a text, b boolean)")
-    copy_into(db, "t", columns, types, chosen, [None, b"filled", None])
+    db.execute("create table t (n bigint, a text, b boolean, arrival serial)")
+    copy_into(db, "t (n, a, b)", columns, types, chosen, [None, b"filled", None])
     expected = [(n, "filled" if a is None else a, b) for n, a, b in (rows[row + 3] for row in chosen)]
-    assert db.execute("select * from t order by ctid").fetchall() == expected
+    assert db.execute("select n, a, b from t order by arrival").fetchall() == expected
     assert len(list(_core.CopyEncoder(columns, types, chosen))) > 2
 
 

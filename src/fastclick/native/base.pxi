@@ -66,6 +66,7 @@ cdef enum ValueFlags:
     NAIVE = 8   # an INSTANT that named no zone: `micros` is what the clock showed, and the column applies --timezone
     DAY = 16    # a NAIVE INSTANT that had no time of day
     RAW = 32    # a STRING of bytes, which a bytea column takes as they are
+    LATE = 64   # an INSTANT written as 24:00:00 or 23:59:60, whose date is that of the day that it ends
 
 
 cdef struct Value:

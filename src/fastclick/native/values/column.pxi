@@ -59,6 +59,7 @@ cdef struct Column:
     int scale
     uint8_t decimal  # the mark that the user stated, or 0
     bint exact
+    bint guessed
     bint blank_padded
     bint out_of_memory
     Py_ssize_t nulls
@@ -91,6 +92,7 @@ cdef Form form_of(type, arrow) except *:
 
 
 cdef int column_setup(Column* column, pick, spelling) except -1:
+    column.guessed = pick.guessed
     return setup_for_type(column, pick.type, pick.exact, spelling)
 
 

@@ -98,11 +98,12 @@ cdef bint scale_decimal(const Decimal* number, int scale, int digits, int128* ou
     return scaled < TENS[digits]
 
 
-cdef bint is_whole(const Decimal* number) noexcept nogil:
+cdef bint fits_scale(const Decimal* number, int scale) noexcept nogil:
+    """Whether rounding to `scale` places would change nothing."""
     cdef int64_t power
     if number.zero:
         return True
-    for power in range(lowest_power(number), min(0, number.top)):
+    for power in range(lowest_power(number), min(-scale, number.top)):
         if decimal_digit(number, power):
             return False
     return True

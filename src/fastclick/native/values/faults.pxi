@@ -17,6 +17,7 @@ cdef enum:
     FAULT_LABEL
     FAULT_HOST_BITS
     FAULT_DIMENSIONS
+    FAULT_GUESS
 
 cdef dict VALUE_REASONS = {
     FAULT_INVALID: "not a valid {type}",
@@ -39,6 +40,7 @@ cdef dict VALUE_REASONS = {
     FAULT_LABEL: "not a label of {type}",
     FAULT_HOST_BITS: "has bits set to the right of its mask, which {type} does not allow",
     FAULT_DIMENSIONS: "only arrays of one dimension can be loaded into {type}",
+    FAULT_GUESS: "the inferred type, {type}, would alter it",
 }
 
 

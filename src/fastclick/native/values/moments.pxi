@@ -233,6 +233,8 @@ cdef inline bint moment_value(const Moment* moment, Value* out) noexcept nogil:
     out.micros = days * DAY_MICROS + clock - <int64_t>moment.offset * SECOND_MICROS
     if not moment.zoned:
         out.flags = NAIVE | DAY if moment.hour < 0 else NAIVE
+    if unlikely(clock == DAY_MICROS):
+        out.flags |= LATE
     return moment.minute < 60 and moment.second <= 60 and clock <= DAY_MICROS
 
 

@@ -30,9 +30,15 @@ cdef inline const uint8_t* add_digits(const uint8_t* p, const uint8_t* end, uint
     return p
 
 
+cdef inline bint has_leading_zero(const uint8_t* p, const uint8_t* end) noexcept nogil:
+    return end - p > 1 and p[0] == c'0' and is_digit(p[1])
+
+
 cdef inline bint quick_integer(Column* column, const Value* value) noexcept nogil:
     cdef const uint8_t* end = value.data + value.size
     cdef uint64_t number = 0
+    if column.guessed and has_leading_zero(value.data, end):
+        return False
     return 0 < value.size <= 18 and add_digits(value.data, end, &number) == end and set_integer(column, number)
 
 
@@ -41,7 +47,7 @@ cdef inline bint quick_decimal(Column* column, const Value* value) noexcept nogi
     cdef const uint8_t* point
     cdef uint64_t number = 0
     cdef Py_ssize_t places = 0
-    if not 0 < value.size <= 19:
+    if not 0 < value.size <= 19 or (column.guessed and has_leading_zero(value.data, end)):
         return False
     point = add_digits(value.data, end, &number)
     if not 0 < point - value.data <= column.length - column.scale:
@@ -59,7 +65,7 @@ cdef inline bint quick_decimal(Column* column, const Value* value) noexcept nogi
 cdef int store_integer(Column* column, const Decimal* number, bint is_json) noexcept nogil:
     cdef int128 whole = 0
     # In text, an exponent is the mark of a long id that a spreadsheet has rounded.
-    if not is_whole(number) or (number.scientific and not is_json):
+    if not fits_scale(number, 0) or (number.scientific and not is_json):
         return FAULT_FRACTION
     if scale_decimal(number, 0, 19, &whole) and <int64_t>whole == whole and set_integer(column, <int64_t>whole):
         return 0
@@ -153,6 +159,16 @@ cdef int store_not_finite(Column* column, const uint8_t* p, const uint8_t* end) 
     return 0
 
 
+cdef bint looks_like_a_code(const uint8_t* p, const uint8_t* end) noexcept nogil:
+    """Postal codes, phone numbers and prices can be read as numbers, but not without loss."""
+    p += p[0] == c'-'
+    if has_leading_zero(p, end):
+        return True
+    while p < end and (is_digit(p[0]) or p[0] in b".,"):
+        p += 1
+    return p < end and p[0] | 32 != c'e'
+
+
 cdef int store_number(Column* column, const uint8_t* p, const uint8_t* end, bint is_json) noexcept nogil:
     cdef Decimal number
     cdef int fault
@@ -162,6 +178,8 @@ cdef int store_number(Column* column, const uint8_t* p, const uint8_t* end, bint
         fault = read_formatted(column, &number, p, end)
         if fault:
             return fault
+    if column.guessed and (looks_like_a_code(p, end) or (column.length >= 0 and not fits_scale(&number, column.scale))):
+        return FAULT_GUESS
     if column.form <= AS_INT8:
         return store_integer(column, &number, is_json)
     if column.form == AS_DECIMAL:

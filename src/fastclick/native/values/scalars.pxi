@@ -1,6 +1,8 @@
 # The small types: boolean, uuid, bytea and enums. Each takes what the server's text input takes.
 
 cdef int store_bool(Column* column, const uint8_t* p, const uint8_t* end) noexcept nogil:
+    if column.guessed and not (is_word(p, end, b"true") or is_word(p, end, b"false")):
+        return FAULT_GUESS
     if begins_word(p, end, b"true") or begins_word(p, end, b"yes") or is_word(p, end, b"on") or is_word(p, end, b"1"):
         column.slots.data[column.rows] = 1
     elif begins_word(p, end, b"false") or begins_word(p, end, b"no") or is_word(p, end, b"0"):

@@ -97,7 +97,9 @@ cdef const uint8_t* read_zones(Moment* moment, const uint8_t* p, const uint8_t* 
         return p
     start = after_spaces(stop, end)
     if start < end and is_digit((stop - 1)[0]):
-        if (start[0] == c'(' and (end - 1)[0] == c')') or (start > stop and after_letters(start, end) == end):
+        if start[0] == c'(' and (end - 1)[0] == c')':
+            return end
+        if start > stop and end - start >= 3 and after_letters(start, end) == end:  # never an era, or AM or PM
             return end
     return stop
 
@@ -230,6 +232,8 @@ cdef int64_t round_timestamp(int64_t micros, int digits) noexcept nogil:
 cdef int store_instant(Column* column, int64_t micros, int flags) noexcept nogil:
     cdef Zone* shown = column.day_zone if column.form == AS_DATE else column.zone
     cdef bint keeps_clock = column.form != AS_TIMESTAMPTZ and flags & NAIVE and (flags & DAY or shown == column.zone)
+    if column.form == AS_DATE and flags & LATE:
+        micros -= 1
     if not keeps_clock:
         if flags & NAIVE and column.zone and not from_clock(column.zone, &micros):
             return no_memory(column)
@@ -246,5 +250,12 @@ cdef int store_instant(Column* column, int64_t micros, int flags) noexcept nogil
 
 cdef int store_time(Column* column, const uint8_t* p, const uint8_t* end) noexcept nogil:
     cdef Value instant
-    cdef int fault = read_described(column, p, end, &instant) if column.time_format else read_time(p, end - p, &instant)
+    cdef Decimal number
+    cdef int fault
+    if column.time_format:
+        fault = read_described(column, p, end, &instant)
+    elif column.guessed and read_decimal(&number, p, end, c'.') == end:
+        fault = FAULT_GUESS
+    else:
+        fault = read_time(p, end - p, &instant)
     return fault or store_instant(column, instant.micros, instant.flags)
