@@ -126,7 +126,9 @@ def test_type_names_match_the_catalog(db, written):
     assert type.oid == (0 if type.element else oid)
 
 
-@pytest.mark.parametrize("written", ["citext", 'public."My ""type"""', "interval day to second(3)", "geometry(Point,4)"])
+@pytest.mark.parametrize(
+    "written", ["citext", 'public."My ""type"""', "interval day to second(3)", "geometry(Point,4)"]
+)
 def test_unknown_types_are_other(written):
     assert (parse_type(written).kind, parse_type(written).sql) == ("other", written)
 

@@ -9,7 +9,9 @@ def random_numbers(seed, count=1500, exponent=30):
     rng = random.Random(seed)
 
     def digits():
-        return "".join(rng.choices(rng.choice(["0123456789", "09", "9", "459"]), k=rng.choice([1, 2, 3, 6, 12, 19, 30])))
+        return "".join(
+            rng.choices(rng.choice(["0123456789", "09", "9", "459"]), k=rng.choice([1, 2, 3, 6, 12, 19, 30]))
+        )
 
     for _ in range(count):
         body = rng.choice([digits(), f"{digits()}.{digits()}", f".{digits()}", f"{digits()}.", f"0.000{digits()}"])

@@ -11,7 +11,9 @@ from value_helpers import REFUSED, converted, differences, mutations, one, ours
 
 from fastclick.types import ColumnType, array_of
 
-PIECES = [bytes([byte]) for byte in b'\0a"\\\n\x7f\x80\x8f\x90\x9f\xa0\xbf\xc0\xc1\xc2\xe0\xe1\xed\xef\xf0\xf1\xf4\xf5\xff']
+PIECES = [
+    bytes([byte]) for byte in b'\0a"\\\n\x7f\x80\x8f\x90\x9f\xa0\xbf\xc0\xc1\xc2\xe0\xe1\xed\xef\xf0\xf1\xf4\xf5\xff'
+]
 PIECES += ["é".encode(), "€".encode(), "😀".encode(), b"plain text here"]
 
 

@@ -142,7 +142,13 @@ def test_a_format_is_not_second_guessed():
 
 @pytest.mark.parametrize(
     "spelling",
-    [{"time_format": "%Y %Q"}, {"time_format": "%Y%"}, {"time_format": "%b %d"}, {"timezone": "Mars"}, {"zone": "../x"}],
+    [
+        {"time_format": "%Y %Q"},
+        {"time_format": "%Y%"},
+        {"time_format": "%b %d"},
+        {"timezone": "Mars"},
+        {"zone": "../x"},
+    ],
 )
 def test_wrong_formats_and_zones_are_usage_errors(spelling):
     with pytest.raises(UsageError):

@@ -11,29 +11,45 @@ cdef struct Address:
     int bits
 
 
-cdef inline bint quick_octet(const uint8_t** at, const uint8_t* end, bint last, uint8_t* out) noexcept nogil:
-    """Has no branch on the digits: their number is as good as random, and each wrong guess costs more than this."""
-    cdef uint32_t word = <uint32_t>load_word(at[0]) ^ 0x30303030U
-    cdef int size = lowest_bit((word | (word + 0x76767676U)) & 0x80808080U | 0x80000000U) >> 3
-    cdef uint32_t digits
-    cdef bint ended
-    if last:
-        size = min(size, max(end - at[0], 0))
-    ended = at[0] + size == end if last else at[0][size] == c'.'
-    digits = <uint64_t>swap32(word) >> (32 - 8 * size)  # 192 is now 0x010902
-    at[0] += size + 1
-    if out:
-        out[0] = (digits >> 16) * 100 + (digits >> 8 & 0xFF) * 10 + (digits & 0xFF)
-    return ended & (size > 0) & (digits <= 0x020505) & ((size == 1) | (word & 0xFF != 0))
+cdef inline uint32_t mark_non_digits(const uint8_t* p) noexcept nogil:
+    """A bit for each of eight bytes that is no digit. A byte over 127 may also mark the next one."""
+    cdef uint64_t word = load_word(p) ^ 0x3030303030303030ULL
+    return ((word | (word + 0x7676767676767676ULL)) & 0x8080808080808080ULL) * 0x0002040810204081ULL >> 56
+
+
+cdef uint32_t[5] SMALLEST_OCTET = [0xFFFFFFFFU, 0, 0x0100, 0x010000, 0xFFFFFFFFU]  # by number of digits; 1 to 3 can pass
+
+
+cdef inline bint quick_octet(const uint8_t* p, uint32_t size, uint8_t* out) noexcept nogil:
+    # In `digits`, 92 is 0x000902. The product adds up 100, 10 and 1 times its bytes in the third of its own.
+    cdef uint32_t word = (<uint32_t>load_word(p) ^ 0x30303030U) << (-8 * size & 31)
+    cdef uint32_t digits = swap32(word)
+    out[0] = <uint8_t>((word >> 8) * 0x640A01U >> 16)
+    return (digits >= SMALLEST_OCTET[min(size, 4U)]) & (digits <= 0x020505)
 
 
 cdef inline bint quick_ipv4(const uint8_t* p, Py_ssize_t size, uint8_t* out) noexcept nogil:
-    """Whether the text is an IPv4 address as the server prints it. `out` may be NULL."""
-    cdef const uint8_t* end = p + size
-    cdef bint valid = quick_octet(&p, end, False, out)
-    valid &= quick_octet(&p, end, False, out + 1 if out else NULL)
-    valid &= quick_octet(&p, end, False, out + 2 if out else NULL)
-    return valid & quick_octet(&p, end, True, out + 3 if out else NULL)
+    """Whether the text is an IPv4 address as the server prints it; if so, writes its four bytes.
+
+    It never branches on a part's length: that is as good as random, and one wrong guess costs more than all this.
+    """
+    cdef uint32_t first, second, third  # the dots, from the one at that place on
+    cdef int a, b, c
+    if not 7 <= size <= 15:
+        return False
+    first = (mark_non_digits(p) | mark_non_digits(p + 8) << 8) & ((1U << size) - 1)
+    second = first & (first - 1)
+    third = second & (second - 1)
+    if third == 0 or third & (third - 1):
+        return False
+    a, b, c = lowest_bit(first), lowest_bit(second), lowest_bit(third)
+    return (
+        ((p[a] ^ c'.') | (p[b] ^ c'.') | (p[c] ^ c'.') == 0)
+        & quick_octet(p, a, out)
+        & quick_octet(p + a + 1, b - a - 1, out + 1)
+        & quick_octet(p + b + 1, c - b - 1, out + 2)
+        & quick_octet(p + c + 1, size - c - 1, out + 3)
+    )
 
 
 cdef bint read_ipv4(const uint8_t* p, const uint8_t* end, uint8_t* out) noexcept nogil:

@@ -2,6 +2,7 @@
 # Items go to a column of the element type. They are unescaped into the array's scratch buffer.
 
 cdef int store_json_items(Column* column, const uint8_t* p, const uint8_t* end) noexcept nogil:
+    cdef uint8_t* text = column.scratch.data
     cdef const uint8_t* stop
     cdef Value item
     cdef int fault
@@ -12,7 +13,7 @@ cdef int store_json_items(Column* column, const uint8_t* p, const uint8_t* end) 
             return FAULT_INVALID
         item = Value(p, stop - p, NUMBER, 0, 0)
         if p[0] == c'"':
-            item = Value(column.scratch.data, json_unescape(column.scratch.data, p + 1, stop - p - 2), STRING, QUOTED, 0)
+            item = Value(text, json_unescape(text, p + 1, stop - p - 2), STRING, QUOTED, 0)
         elif p[0] == c'[' and column.element.form not in (AS_JSON, AS_JSONB):
             return FAULT_DIMENSIONS
         elif not is_digit((stop - 1)[0]):

@@ -124,7 +124,9 @@ cdef void read_float_cell(Value* value, uint8_t* text, char code, const uint8_t*
         value.size = write_float(text, number, code != c'g')
 
 
-cdef void read_time_cell(Value* value, uint8_t* text, const char* format, const uint8_t* slots, int64_t at) noexcept nogil:
+cdef void read_time_cell(
+    Value* value, uint8_t* text, const char* format, const uint8_t* slots, int64_t at
+) noexcept nogil:
     """The format is t; d, t, s or D (date, time, timestamp, duration); the unit; and for a timestamp :zone."""
     cdef char kind = format[1], unit = format[2]
     cdef int places = 0 if unit == c's' else 3 if unit == c'm' else 6 if unit == c'u' else 9

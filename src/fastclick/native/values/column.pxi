@@ -247,6 +247,7 @@ cdef inline int column_append(Column* column, const Value* value) noexcept nogil
 
 cdef int append_typed(Column* column, const Value* value) noexcept nogil:
     cdef Form form = column.form
+    cdef uint8_t[4] octets
     cdef bint done = False
     if value.kind == STRING or value.kind == NUMBER:
         if form == AS_TIMESTAMPTZ:
@@ -257,7 +258,7 @@ cdef int append_typed(Column* column, const Value* value) noexcept nogil:
             done = quick_integer(column, value)
         elif value.flags & PADDED:
             if form == AS_INET:
-                if quick_ipv4(value.data, value.size, NULL) and append_plain(column, value.data, value.size):
+                if quick_ipv4(value.data, value.size, octets) and append_plain(column, value.data, value.size):
                     return 0
             elif value.size <= column.plain and is_clean(value.data, value.size):
                 if append_plain(column, value.data, value.size):

@@ -189,7 +189,9 @@ cdef inline const char* expand_code(char code) noexcept nogil:
     return b"%m/%d/%y"
 
 
-cdef const uint8_t* read_moment(Moment* moment, const char* format, const uint8_t* p, const uint8_t* end) noexcept nogil:
+cdef const uint8_t* read_moment(
+    Moment* moment, const char* format, const uint8_t* p, const uint8_t* end
+) noexcept nogil:
     cdef int unit
     while p and format[0]:
         if format[0] == c'%' and format[1]:
@@ -217,7 +219,9 @@ cdef inline bint moment_value(const Moment* moment, Value* out) noexcept nogil:
     if moment.is_epoch:
         out.micros = moment.epoch + moment.micros
         return FIRST_DAY * DAY_MICROS <= out.micros < END_DAY * DAY_MICROS
-    if moment.year < 1 or not 1 <= moment.month <= 12 or not 1 <= moment.day <= days_in_month(moment.year, moment.month):
+    if moment.year < 1 or not 1 <= moment.month <= 12:
+        return False
+    if not 1 <= moment.day <= days_in_month(moment.year, moment.month):
         return False
     days = day_number(moment.year, moment.month, moment.day)
     if moment.day_of_year >= 0:

@@ -118,7 +118,9 @@ cdef int store_numeric_text(Column* column, const Decimal* number) noexcept nogi
     cdef int carry = decimal_digit(number, last - 1) >= 5, digit
     cdef int64_t highest = -INT64_MAX  # the power of the first digit that is not zero
     cdef uint8_t* out
-    if max(number.exponent, -number.exponent) > NUMERIC_EXPONENT or first > NUMERIC_WHOLE_DIGITS or -last > NUMERIC_FRACTION_DIGITS:
+    if not -NUMERIC_EXPONENT <= number.exponent <= NUMERIC_EXPONENT:
+        return FAULT_RANGE
+    if first > NUMERIC_WHOLE_DIGITS or -last > NUMERIC_FRACTION_DIGITS:
         return FAULT_RANGE
     # Written backwards, for the carry, with a place in front for its last step and one for the sign.
     size = start = first - min(last, 0) + 2 + (last < 0)
