@@ -115,7 +115,7 @@ def test_addresses_match_the_server(db, sql):
 
 def test_damaged_addresses_are_refused_or_equal_the_servers(db):
     samples = ["192.0.2.1", "1.22.133.4/24", "2001:db8::7/64", "1:2:3:4:5:6:7:8", "::ffff:1.2.3.4"]
-    texts = [text for text in mutations(random.Random(5), samples, "019f:./", 5000)]
+    texts = list(mutations(random.Random(5), samples, "019f:./é", 5000))
     assert [case for case in differences(db, texts, "inet") if REFUSED not in case] == []
 
 

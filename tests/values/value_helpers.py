@@ -1,9 +1,6 @@
 """Compares the builders and binary COPY with the server's own text input."""
 
-from dataclasses import replace
-
 import numpy as np
-from psycopg import sql as compose
 
 from fastclick import _core
 from fastclick.plan import Pick, Spelling
@@ -15,7 +12,7 @@ REFUSED = "refused"
 def converted(values, type, *, exact=False, rescue=False, guessed=False, **spelling):
     type = parse_type(type) if isinstance(type, str) else type
     pick = Pick("value", ("value",), type, rescue=rescue, exact=exact, guessed=guessed)
-    result = _core.convert(values, pick, replace(Spelling(), **spelling))
+    result = _core.convert(values, pick, Spelling(**{"decimal": None} | spelling))
     result.columns[0].validate(full=True)
     return result
 
@@ -60,7 +57,7 @@ def theirs(db, texts, sql):
             return {printed("value")};
         exception when others then return '{REFUSED}';
         end $$""")
-    query = compose.SQL("select pg_temp.stored(t) from unnest(%s::text[]) with ordinality u(t, n) order by n")
+    query = "select pg_temp.stored(t) from unnest(%s::text[]) with ordinality u(t, n) order by n"
     return [row[0] for row in db.execute(query, [list(texts)])]
 
 

@@ -152,7 +152,7 @@ cdef void read_bytes_cell(Value* value, const char* format, const ArrowArray* ar
     cdef const uint8_t* slots = array.buffers[1]
     cdef const int32_t* view = <const int32_t*>slots + 4 * at if format[0] == c'v' else NULL
     cdef int width = 8 if format[0] in b"UZ" else 4
-    cdef int64_t size
+    cdef int64_t size, following = 0
     if view:  # a size; then up to 12 bytes of text, or a prefix, a buffer and a place in it
         size = view[0]
         value.data = <const uint8_t*>&view[1] if size <= 12 else array.buffers[2 + view[2]] + view[3]
@@ -162,9 +162,10 @@ cdef void read_bytes_cell(Value* value, const char* format, const ArrowArray* ar
     else:
         size = integer_at(slots, width, at + 1) - integer_at(slots, width, at)
         value.data = array.buffers[2] + integer_at(slots, width, at) if size else slots
+        following = integer_at(slots, width, array.offset + array.length) - integer_at(slots, width, at + 1)
     value.size = min(size, INT32_MAX)
     value.kind = STRING
-    value.flags = 0 if format[view != NULL] in b"uU" else RAW
+    value.flags = (0 if format[view != NULL] in b"uU" else RAW) | (PADDED if following >= SLACK else 0)
 
 
 cdef inline int64_t integer_cell(char code, const uint8_t* slots, int64_t at) noexcept nogil:
