@@ -1,5 +1,10 @@
 """The failures that users are told about. Anything else is a bug and keeps its traceback."""
 
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from fastclick.report import Report
+
 
 class FastclickError(Exception):
     """The work failed; the message says where, what was expected and what was found."""
@@ -27,3 +32,11 @@ class InputError(FastclickError):
 
 class DatabaseError(FastclickError):
     """The server cannot be reached, or its schema or privileges do not allow the work."""
+
+
+class LoadError(FastclickError):
+    """A run failed, or one of its files did. `report` says what was loaded all the same."""
+
+    def __init__(self, report: "Report") -> None:
+        super().__init__(report.failure)
+        self.report = report

@@ -14,7 +14,7 @@ from fastclick.types import ColumnType
 class Spelling:
     """How the input writes numbers and times."""
 
-    decimal: str = "."
+    decimal: str | None = None  # unstated, the mark is a point, and a number such as 1,234 is ambiguous
     timezone: str = "UTC"  # of times with no zone, and of columns with none
     time_format: str | None = None
     zone: str | None = None  # where a date column cuts an instant into days; by default `timezone`

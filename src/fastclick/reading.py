@@ -1,6 +1,6 @@
 """Reads one source through its format and its job, block by block."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastclick import _core, formats
-from fastclick.errors import InputError
+from fastclick.errors import InputError, UsageError
 from fastclick.formats import Format
 from fastclick.jobs import Binder, Binding
 from fastclick.options import Reading
@@ -49,6 +49,13 @@ class Block:
     final: bool
     open_tail: bool
 
+    @property
+    def size(self) -> int:
+        return len(self.data)
+
+    def context(self, record: int) -> bytes:
+        return next((text for first, text in reversed(self.contexts) if first <= record), b"")
+
     def describe(self, rejects: Iterable[Reject]) -> list[Rejected]:
         """Adds place and original bytes to rejects, which must be in order."""
         described = []
@@ -58,12 +65,19 @@ class Block:
             line += _core.count_lines(self.data[counted:start])
             counted = start
             if self.binding.keep_raw:
-                context = next((text for first, text in reversed(self.contexts) if first <= record), b"")
                 reason = f"{reason}: {excerpt}" if excerpt else reason
-                described.append(Rejected(line, self.offset + start, reason, bytes(self.data[start:end]), context))
+                raw = bytes(self.data[start:end])
+                described.append(Rejected(line, self.offset + start, reason, raw, self.context(record)))
             else:
                 described.append(Rejected(line, self.offset + start, reason, None, None))
         return described
+
+
+class Loaded(NamedTuple):
+    """Blocks that end before `offset` are only parsed, to find the records' boundaries, and handed to `pass_over`."""
+
+    offset: int
+    pass_over: Callable[[memoryview, NDArray[np.int64]], None]
 
 
 class Opened:
@@ -77,32 +91,38 @@ class Opened:
             if self.encoding is None and (declared := formats.declared_encoding(self.reader.peek(HEAD_BYTES))):
                 if not source.repeatable:
                     raise InputError(f"the XML declares the encoding {declared}: pass it as --encoding")
-                self.reader.__exit__(None, None, None)
+                self.reader.close()
                 self.encoding = declared
-                self.reader = source.open(declared)
+                try:
+                    self.reader = source.open(declared)
+                except UsageError:
+                    raise InputError("the XML declares an unknown encoding", declared) from None
+            self.signature = source.signature  # of what this reader sees
             self.format, self.head, self.short = _detect(self.reader, reading)
         except BaseException:
             self.close()
             raise
 
     def close(self) -> None:
-        self.reader.__exit__(None, None, None)
+        self.reader.close()
 
 
 class Cursor:
     """Parses a source from its first byte. It can go on with a later reader, once the source has grown."""
 
-    def __init__(self, opened: Opened, binding: Binding) -> None:
+    def __init__(self, opened: Opened, binding: Binding, block_bytes: int = BLOCK_BYTES) -> None:
         self.binding = binding
+        self.block_bytes = block_bytes
         self.offset = 0
         self._line = 1
         self._format = opened.format
         self._parser = opened.format.parser(binding.plan)
         self._judged = False
 
-    def blocks(self, reader: Reader, *, finish: bool = True) -> Iterator[Block]:
+    def blocks(self, reader: Reader, *, finish: bool = True, loaded: Loaded | None = None) -> Iterator[Block]:
         """Yields blocks to the end of the content. Without `finish`, an unterminated last record is left to wait."""
-        size = BLOCK_BYTES
+        size = self.block_bytes
+        self._judged |= loaded is not None
         while True:
             data = reader.peek(size)
             at_end = len(data) < size
@@ -114,10 +134,16 @@ class Cursor:
             if not parsed.consumed and not at_end:
                 size *= 2  # the parser refuses a record past the limit, which bounds this
                 continue
-            size = BLOCK_BYTES
-            yield self._block(parsed, data[: parsed.consumed], at_end)
-            reader.advance(parsed.consumed)
-            self.offset += parsed.consumed
+            size, consumed = self.block_bytes, parsed.consumed
+            if loaded and self.offset + consumed < loaded.offset and not at_end:
+                loaded.pass_over(data[:consumed], parsed.ends)
+            else:
+                block = self._block(parsed, data[:consumed], at_end)
+                del parsed  # what the rules did not keep of it need not outlive this step
+                yield block
+                del block
+            reader.advance(consumed)
+            self.offset += consumed
             self._line += lines
             if at_end:
                 return

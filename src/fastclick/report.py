@@ -44,6 +44,11 @@ class Report:
     error: str = ""
     run: int | None = None  # its id in the ledger
 
+    @property
+    def failure(self) -> str:
+        """Why the run failed, if it did."""
+        return self.error or next((f"{f.path}: {f.message}" for f in self.files if f.status == "failed"), "")
+
     def to_dict(self) -> dict[str, Any]:
         return asdict(self)
 

@@ -1,7 +1,10 @@
 """`fastclick load`."""
 
+from contextlib import suppress
+
 from fastclick.cli import common
 from fastclick.options import Options
+from fastclick.report import Report
 
 
 @common.with_flags(common.SERVER, common.READING, common.RULES, common.MERGE, common.RUNNING, common.ONE_RUN)
@@ -10,6 +13,7 @@ def load(sources: common.Sources, options: Options, dsn: str | None, as_json: co
     from fastclick.api import run_load
     from fastclick.cli.display import progress_display
 
-    with progress_display() as progress:
-        report = run_load(sources, dsn, options, progress)
+    report = Report(status="failed", error="interrupted")
+    with suppress(KeyboardInterrupt), progress_display() as progress:
+        run_load(sources, dsn, options, progress, report)
     common.finish(report, options, as_json)

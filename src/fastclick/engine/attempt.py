@@ -87,6 +87,7 @@ class Attempt:
             self.first_reject = f"{stored[0].path}, line {stored[0].line}: {stored[0].reason}"
         self.tally = Tally(
             [(piece.origin.report, piece.records, len(own)) for piece, own in zip(span.pieces, rejects, strict=True)],
+            [piece.origin.report for piece in span.pieces if piece.final],
             sum(piece.filtered for piece in span.pieces),
             sum(piece.scrubbed for piece in span.pieces),
             sum(piece.rescued for piece in span.pieces),

@@ -11,6 +11,7 @@ class Tally:
     """What one span did."""
 
     files: list[tuple[FileReport, int, int]]  # with records and rejects
+    finished: list[FileReport]
     filtered: int
     scrubbed: int
     rescued: int
@@ -18,8 +19,9 @@ class Tally:
 
 
 class Books:
-    def __init__(self) -> None:
-        self.report = Report()
+    def __init__(self, report: Report) -> None:
+        self.report = report
+        self.finished: set[int] = set()  # the ids of the reports of files whose last piece is in
         self.spans = 0
         self.rescued = 0
         self._revocable: deque[Tally] = deque()
@@ -50,6 +52,7 @@ class Books:
             for book in (file, report):
                 book.records += sign * records
                 book.rejected += sign * rejected
+        (self.finished.update if sign > 0 else self.finished.difference_update)(map(id, tally.finished))
         report.filtered += sign * tally.filtered
         report.scrubbed += sign * tally.scrubbed
         self.rescued += sign * tally.rescued

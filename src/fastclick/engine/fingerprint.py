@@ -15,7 +15,9 @@ from dataclasses import replace
 from enum import Enum, auto
 from zlib import crc32
 
+import numpy as np
 from blake3 import blake3
+from numpy.typing import NDArray
 
 from fastclick.postgres.ledger import Entry
 
@@ -38,10 +40,11 @@ class Fingerprint:
         self._marks = bytearray()
         self._crc = 0
 
-    def feed(self, data: memoryview, record_ends: Iterable[int] = ()) -> None:
-        """`record_ends` are offsets in `data`, in order; only those in the opening are looked at."""
+    def feed(self, data: memoryview, record_ends: NDArray[np.int64] | None = None) -> None:
+        """`record_ends` are offsets in `data`, in order."""
         if self.size < OPENING:
-            self._mark(data[: OPENING - self.size], record_ends)
+            ends = [] if record_ends is None else record_ends[record_ends < OPENING - self.size].tolist()
+            self._mark(data[: OPENING - self.size], ends)
         while data:
             rung = len(self.ladder) // _RUNG_BYTES
             room = (OPENING << rung // 8) * (8 + rung % 8) // 8 - self.size
@@ -74,8 +77,6 @@ class Fingerprint:
     def _mark(self, data: memoryview, record_ends: Iterable[int]) -> None:
         start, crc, base = 0, self._crc, self.size
         for end in record_ends:
-            if base + end >= OPENING:
-                break
             crc = crc32(data[start:end], crc)
             self._marks += _MARK.pack(base + end, crc)
             start = end
@@ -83,7 +84,8 @@ class Fingerprint:
 
 
 class Likeness(Enum):
-    SAME = auto()  # everything in the content is loaded
+    SAME = auto()
+    OLDER = auto()  # a copy from when it was shorter
     CONTINUES = auto()  # the content starts with all that is loaded, and may have more
     SHORTER = auto()  # the content ends early, and nothing shows whether it differs
     DIFFERS_EARLY = auto()  # within the first 64 KiB
@@ -125,5 +127,7 @@ def compare(head: memoryview, content: Iterator[memoryview], entries: Sequence[E
         found |= {entry.id: difference(entry) for entry in waiting if not entry.ladder.startswith(seen.ladder)}
         waiting = [entry for entry in waiting if entry.id not in found]
     for entry in entries:
-        found[entry.id] = Likeness.SAME if seen.ends_like(entry) else found.get(entry.id, Likeness.SHORTER)
+        if seen.ends_like(entry):
+            found[entry.id] = Likeness.SAME if seen.size >= entry.done else Likeness.OLDER
+        found.setdefault(entry.id, Likeness.SHORTER)
     return found

@@ -1,6 +1,6 @@
 """Decides, for one file and one table, whether to skip it, go on with it, load it anew or refuse it."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import chain
 from typing import NamedTuple
 
@@ -10,6 +10,7 @@ from fastclick.engine.survey import Surveyed, read_all
 from fastclick.errors import FastclickError, InputError
 from fastclick.plan import Plan
 from fastclick.postgres.ledger import Entry
+from fastclick.tables import Output
 
 WAYS_OUT = {
     "append": "Load it with --reload --allow-duplicates, or replace its days with `fastclick rebuild`",
@@ -28,6 +29,10 @@ class Verdict(NamedTuple):
     def offset(self) -> int:
         """Records that end here or before are loaded."""
         return self.entry.done if self.entry and not self.restart else 0
+
+
+def strictest_mode(outputs: Iterable[Output]) -> str:
+    return max((output.mode for output in outputs), key=["merge", "append", "sum"].index)
 
 
 def compare_all(file: Surveyed, entries: Sequence[Entry], tick: Callable[[], None]) -> dict[str, Likeness]:
@@ -62,10 +67,8 @@ def decide(
     same, continued, longer = best(Likeness.SAME), best(Likeness.CONTINUES), best(Likeness.SHORTER)
     known = same or continued
     if reload and not (known and known.reloading):
-        # An older, shorter copy gets an entry of its own, so that the longer one's progress is kept.
-        whole = known and known.encoding == file.encoding and (known is continued or is_whole(file, known))
-        return Verdict(known, restart=True) if whole else new
-    if same:
+        return Verdict(known, restart=True) if known else new
+    if same := same or best(Likeness.OLDER):
         return Verdict(same, skip=True)
     if longer and (longer in related or longer.opening == file.opening):
         raise InputError(
@@ -88,7 +91,7 @@ def _by_records(file: Surveyed, entry: Entry) -> Likeness | None:
         return None
     parsed = file.format.parser(Plan(())).parse(file.head, True)
     if not len(parsed.ends) or parsed.ends[-1] <= last_mark(entry, len(file.head))[0]:
-        return Likeness.SAME
+        return Likeness.OLDER
     return None if parsed.open_tail else Likeness.DIFFERS_EARLY
 
 
@@ -109,7 +112,7 @@ def _by_original(file: Surveyed, entry: Entry, tick: Callable[[], None]) -> Like
         return None
     if found[entry.id] not in (Likeness.SAME, Likeness.CONTINUES):
         return None
-    return Likeness.SAME if found["ours"] is Likeness.CONTINUES else found["ours"]
+    return Likeness.OLDER if found["ours"] is Likeness.CONTINUES else found["ours"]
 
 
 def _ticking(content: Iterator[memoryview], tick: Callable[[], None]) -> Iterator[memoryview]:

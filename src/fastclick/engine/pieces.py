@@ -4,11 +4,12 @@ import json
 import uuid
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, replace
+from itertools import compress
 
 import numpy as np
 
-from fastclick.engine.fingerprint import OPENING, Fingerprint
-from fastclick.engine.identity import WAYS_OUT, Verdict
+from fastclick.engine.fingerprint import Fingerprint
+from fastclick.engine.identity import WAYS_OUT, Verdict, strictest_mode
 from fastclick.engine.spans import Origin, Piece
 from fastclick.engine.survey import Surveyed
 from fastclick.errors import InputError
@@ -31,6 +32,7 @@ def piece_of(origin: Origin, block: Block, firsts: list[int]) -> Piece:
     return Piece(
         origin,
         block,
+        final=block.final,
         size=block.size if first < batch.records else 0,
         rows=[_from_record(rows, start) for rows, start in zip(batch.rows, firsts, strict=True)],
         records=batch.records - first,
@@ -52,15 +54,21 @@ class _Track:
 
 
 class FileProgress:
-    """Follows a file's blocks from the first, whether or not they are loaded already."""
+    """Follows a file's blocks, whether or not they are loaded already. `seen` has had all bytes before the first."""
 
     def __init__(
-        self, file: Surveyed, report: FileReport, sink: Sink, verdicts: Mapping[str, Verdict], fresh: Entry
+        self,
+        file: Surveyed,
+        seen: Fingerprint,
+        report: FileReport,
+        sink: Sink,
+        verdicts: Mapping[str, Verdict],
+        fresh: Entry,
     ) -> None:
         """`verdicts` are by table, and `fresh` is the entry that a table with none starts from."""
         self._format = file.format
         self._sink = sink
-        self._seen = Fingerprint()
+        self._seen = seen
         self._tracks: dict[str, _Track] = {}
         for name in dict.fromkeys(destination.relation.name for destination in sink.destinations):
             verdict = verdicts.get(name, Verdict())
@@ -100,7 +108,7 @@ class FileProgress:
                 piece.rereads.append(self._reread(name, track.entry, block, firsts[name]))
 
         cut = int(block.ends[-1]) if count else 0
-        self._seen.feed(block.data[:cut], block.ends[: OPENING // 2].tolist() if block.offset < OPENING else ())
+        self._seen.feed(block.data[:cut], block.ends)
         for track in behind.values():
             track.entry = replace(self._seen.advance(track.entry), open_tail=block.open_tail, complete=False)
         self._seen.feed(block.data[cut:])
@@ -118,9 +126,9 @@ class FileProgress:
     def _reread(self, table: str, entry: Entry, block: Block, record: int) -> Reread:
         """The last record loaded has since become longer: what was made of its start must be taken back."""
         own = [destination.relation.name == table for destination in self._sink.destinations]
-        modes = {each.output.mode for each, is_own in zip(self._sink.destinations, own, strict=True) if is_own}
-        if not entry.open_tail and modes != {"merge"}:
-            raise InputError(f"its last loaded record has been edited. {WAYS_OUT[max(modes)]}")
+        mode = strictest_mode(compress(block.binding.outputs, own))
+        if not entry.open_tail and mode != "merge":
+            raise InputError(f"its last loaded record has been edited. {WAYS_OUT[mode]}")
         start = int(block.starts[record])
         earlier = block.context(record) + bytes(block.data[start : entry.done - block.offset])
         try:

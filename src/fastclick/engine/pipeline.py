@@ -36,13 +36,12 @@ class Rewind(Exception):
 
 
 class Pipeline:
-    def __init__(self, control: Link, workers: int, books: Books, on_commit: Callable[[Span], None]) -> None:
+    def __init__(self, control: Link, workers: int, books: Books) -> None:
         self.run = 0
         self.can_rewind = True
         self._control = control
         self._workers = workers
         self._books = books
-        self._on_commit = on_commit
         self._links = [Link(control.dsn) for _ in range(workers)]
         self._idle = list(self._links)
         self._pool = ThreadPoolExecutor(workers, "span")
@@ -155,7 +154,6 @@ class Pipeline:
             self._restarts = 0
         self._alone_for = max(0, self._alone_for - 1)
         self._careful_for = self._care if attempt.writer.met_errors else max(0, self._careful_for - 1)
-        self._on_commit(attempt.span)
 
     def _recover(self, failed: Attempt, error: BaseException) -> None:
         """Leaves the spans that did not commit waiting again, or raises."""

@@ -40,6 +40,7 @@ class Piece:
 
     origin: Origin
     block: Block | None  # dropped once its rows have been added up
+    final: bool
     size: int
     rows: list[Rows]
     records: int

@@ -109,6 +109,12 @@ def split_name(connection: Connection, name: str) -> list[str]:
     return parts
 
 
+def search_path(connection: Connection) -> str:
+    """What decides which table an unqualified name means."""
+    path: str = one(connection, "SELECT current_schemas(false)::text")
+    return path
+
+
 def find_table(connection: Connection, name: str) -> Relation | None:
     split_name(connection, name)
     cursor = connection.cursor(row_factory=namedtuple_row)

@@ -2,10 +2,11 @@
 
 import json
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, fields
 from typing import Any, NamedTuple
 
+from fastclick.formats import field_key
 from fastclick.postgres.connection import STALE, Connection, literal, storable
 
 
@@ -68,6 +69,11 @@ class StoredReject(NamedTuple):
 
 
 _FIELDS = [field.name for field in fields(Entry)]
+
+
+def settings_of(constants: Mapping[str, str]) -> str:
+    """History is kept apart for each set of --set values."""
+    return json.dumps({field_key(name): str(value) for name, value in constants.items()}, sort_keys=True)
 
 
 def find_seen(connection: Connection, request: bytes, signatures: Sequence[str]) -> dict[str, Seen]:
@@ -136,6 +142,10 @@ def sighting_statement(sightings: Iterable[Sighting]) -> str:
         " WHERE EXISTS (SELECT FROM fastclick.files WHERE id = s.file) ON CONFLICT (file, place) DO UPDATE"
         " SET signature = excluded.signature, tables = excluded.tables, other_rules = excluded.other_rules"
     )
+
+
+def store_sightings(connection: Connection, sightings: Iterable[Sighting]) -> None:
+    connection.execute(sighting_statement(sightings))
 
 
 def store_rejects(connection: Connection, run: int, rejects: Sequence[StoredReject]) -> None:

@@ -104,9 +104,8 @@ def rivals_progress(connection: Connection, run: int, heads: list[bytes]) -> int
 
 
 def end(connection: Connection, run: int, report: Report, status: str) -> None:
-    error = report.error or next((f"{f.path}: {f.message}" for f in report.files if f.status == "failed"), "")
     outputs = json.dumps({name: vars(counts) for name, counts in report.outputs.items()})
     connection.execute(
         "UPDATE fastclick.runs SET status = %s, ended_at = clock_timestamp(), outputs = %s, error = %s WHERE id = %s",
-        [status, outputs, storable(connection, error) or None, run],
+        [status, outputs, storable(connection, report.failure) or None, run],
     )

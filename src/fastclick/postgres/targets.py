@@ -32,6 +32,13 @@ def judge(connection: Connection, table: str) -> Target | None:
         if found is None:
             return None
         relation, name = found
+        unchanged = connection.execute(
+            "SELECT id, name, epoch FROM fastclick.targets t JOIN pg_class c ON c.oid = relation WHERE name = %s"
+            f" AND c.oid = %s AND leaves = {leaves_of('c.oid')} AND relpersistence <> 'u' AND NOT pruned",
+            [name, relation],
+        ).fetchone()
+        if unchanged:
+            return Target(*unchanged)
         _adopt(connection, name, relation)
         target, epoch, old_relation, old_leaves, pruned = connection.execute(
             "SELECT id, epoch, relation::oid, leaves, pruned FROM fastclick.targets WHERE name = %s FOR UPDATE", [name]
@@ -41,8 +48,6 @@ def judge(connection: Connection, table: str) -> Target | None:
             " WHERE oid = %s",
             [relation],
         ).fetchall()[0]
-        if (relation, leaves) == (old_relation, old_leaves) and not unlogged and not pruned:
-            return Target(target, name, epoch)
         empty = _is_empty(connection, name, hidden)
         truncated = unlogged or (leaves and not set(leaves) & set(old_leaves))
         if empty and (relation != old_relation or (truncated and not pruned)):

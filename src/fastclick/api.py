@@ -1,0 +1,55 @@
+"""`fastclick.load`, which the command of that name also goes through."""
+
+import os
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from fastclick import sources
+from fastclick.engine.run import Run
+from fastclick.errors import FastclickError, LoadError, UsageError
+from fastclick.options import Options
+from fastclick.report import Progress, Report
+
+Path = str | os.PathLike[str]
+
+
+def load(
+    source: Path | Sequence[Path] | Any,
+    dsn: str | None = None,
+    *,
+    local: bool = False,
+    progress: Callable[[Progress], None] | None = None,
+    **options: Any,
+) -> Report:
+    """Loads files, folders, globs, URLs or an Arrow stream. The options are the command's flags.
+
+    Raises LoadError, which holds the report, if the run or any file failed. Rejected records are no failure.
+    """
+    if local:
+        from fastclick.postgres.private import PrivateServer
+
+        dsn = PrivateServer().start()
+    report = Report()
+    run_load(source, dsn, Options.of(**options), progress, report)
+    if report.status == "failed":
+        raise LoadError(report)
+    return report
+
+
+def run_load(
+    source: Any, dsn: str | None, options: Options, progress: Callable[[Progress], None] | None, report: Report
+) -> None:
+    """Fills in `report`, also when interrupted. Only wrong usage is raised: any other failure is reported."""
+    try:
+        run = Run(dsn, options, progress, report)
+        if hasattr(source, "__arrow_c_stream__"):
+            with run.recorded():
+                run.load_arrow(source)
+        else:
+            found = sources.find([source] if isinstance(source, str | os.PathLike) else source)
+            with run.recorded():
+                run.load(found)
+    except UsageError:
+        raise
+    except FastclickError as error:
+        report.status, report.error = "failed", str(error)

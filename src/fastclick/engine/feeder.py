@@ -1,0 +1,105 @@
+"""Packs pieces into spans and hands them to the pipeline, at the pace and within the limits that were asked for."""
+
+import time
+from collections.abc import Callable
+
+from fastclick import reading
+from fastclick.engine.books import Books
+from fastclick.engine.pipeline import Pipeline, Rewind
+from fastclick.engine.spans import Piece, Span
+from fastclick.errors import UsageError
+from fastclick.jobs import Binding
+from fastclick.options import RejectLimit, Running
+from fastclick.postgres import runs
+from fastclick.postgres.connection import Link
+from fastclick.postgres.sink import Sink
+from fastclick.report import Progress
+
+SMALLEST_BLOCK = 16 << 10
+# Under --max-rate, a block is about a fifth of a second's worth of ordinary records.
+PACED_BYTES_PER_RECORD = 64
+HEARTBEAT_SECONDS = 5
+
+
+class Feeder:
+    def __init__(
+        self, control: Link, running: Running, workers: int, books: Books, progress: Callable[[Progress], None] | None
+    ) -> None:
+        self.books = books
+        self.pipeline = Pipeline(control, workers, books)
+        self.limit = None if running.max_rejects is None else RejectLimit.parse(running.max_rejects)
+        self.block_bytes = reading.BLOCK_BYTES
+        if running.max_rate:
+            self.block_bytes = min(self.block_bytes, int(running.max_rate * PACED_BYTES_PER_RECORD))
+        self.sinks: dict[Binding, Sink] = {}
+        self.path = ""
+        self.bytes_done = 0
+        self.bytes_total: int | None = None
+        self._control = control
+        self._running = running
+        self._progress = progress
+        self._span: Span | None = None
+        self._add_up = True
+        self._records = 0  # submitted
+        self._due = self._beaten = time.monotonic()
+
+    def sink(self, binding: Binding) -> Sink:
+        """Creates the job's missing tables, so it is called only once there is something to load."""
+        if binding not in self.sinks:
+            lists = any(column.combine == "list" for output in binding.outputs for column in output.columns)
+            if lists and not (self._running.atomic or self._running.dry_run):
+                raise UsageError("`combine: list` groups over all sources: load with --atomic, or convert to a file")
+            self.sinks[binding] = self.pipeline.control(Sink, binding.outputs, binding.plan.spelling, binding.keep_raw)
+        return self.sinks[binding]
+
+    def add(self, sink: Sink, piece: Piece) -> None:
+        if self._span and (self._span.sink is not sink or piece.rereads):
+            self.submit()
+        if self._span is None:
+            self._span = Span(sink, self._add_up and self.pipeline.can_rewind and not self._running.max_rate)
+        self._span.add(piece)
+        if self._span.is_full(self.block_bytes):
+            self.submit()
+        self.tick()
+
+    def submit(self, *, last: bool = False) -> None:
+        span, self._span = self._span, None
+        if span is None:
+            return
+        records = sum(piece.records for piece in span.pieces)
+        self._records += records
+        span.bytes_done, span.bytes_total = self.bytes_done, self.bytes_total
+        if self.limit:
+            share = self.bytes_done / self.bytes_total if self.bytes_total else None
+            span.most_rejects = self.limit.most(self._records, 1.0 if last else share)
+        if self._running.max_rate:
+            # Time in which nothing was loaded earns no credit beyond this span's own.
+            self._due = max(self._due + records / self._running.max_rate, time.monotonic())
+            time.sleep(max(0.0, self._due - time.monotonic()))
+        self.pipeline.submit(span)
+
+    def flush(self) -> None:
+        self.submit()
+        self.pipeline.drain()
+
+    def rewind(self, why: Rewind) -> None:
+        """Drops what is in hand, and what was believed of the tables."""
+        self.discard()
+        self._add_up &= not why.by_record
+        if why.smaller:
+            self.block_bytes = max(self.block_bytes // 4, min(self.block_bytes, SMALLEST_BLOCK))
+            self._add_up = False
+
+    def discard(self) -> None:
+        self._span = None
+        self._records = self.books.report.records
+        self.sinks.clear()
+
+    def tick(self) -> None:
+        """Shows, to the user and in the ledger, that the run is alive."""
+        if self._progress:
+            report = self.books.report
+            self._progress(Progress(self.path, report.records, report.rejected, self.bytes_done, self.bytes_total))
+        if time.monotonic() - self._beaten > HEARTBEAT_SECONDS and not self._control.pinned:
+            self._beaten = time.monotonic()
+            self.pipeline.control(runs.beat, self.pipeline.run)

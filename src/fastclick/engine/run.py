@@ -1,0 +1,134 @@
+"""One run of a command that loads: its row in the ledger, its report, and how it ends."""
+
+import os
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, nullcontext, suppress
+from functools import partial
+from itertools import accumulate, groupby
+
+from fastclick.engine.books import Books
+from fastclick.engine.feeder import Feeder
+from fastclick.engine.loader import Item, Loader
+from fastclick.errors import DatabaseError, FastclickError, UsageError
+from fastclick.options import Options
+from fastclick.postgres import ledger, runs, schema
+from fastclick.postgres.connection import Backoff, Connection, Link, ServerError, Trouble, classify, explain
+from fastclick.report import FileReport, Progress, Report
+from fastclick.sources import Source
+
+MOST_DEFAULT_WORKERS = 4
+
+
+class Run:
+    def __init__(
+        self,
+        dsn: str | None,
+        options: Options,
+        progress: Callable[[Progress], None] | None,
+        report: Report,
+        command: str = "load",
+    ) -> None:
+        running = options.running
+        if running.workers is not None and running.workers < 1:
+            raise UsageError("--workers must be 1 or more")
+        workers = running.workers or max(2, min(os.cpu_count() or 1, MOST_DEFAULT_WORKERS))
+        self.options = options
+        self.control = Link(dsn)
+        self.feeder = Feeder(self.control, running, workers, Books(report), progress)
+        self.pipeline = self.feeder.pipeline
+        self.loader = Loader(self.feeder, options, workers)
+        self.report = report
+        self._command = command
+        self._started = time.monotonic()
+
+    @contextmanager
+    def recorded(self) -> Iterator[None]:
+        """Whatever happens inside, the report and the ledger tell it. Errors go on, with the report attached."""
+        status, self.report.error = "failed", ""
+        try:
+            self.control.connection.execute("SELECT")  # a server that was never there is not waited for
+            with self.pipeline.atomic(keep=False) if self.options.running.dry_run else nullcontext():
+                self.pipeline.control(self._begin)
+                yield
+            status = self._conclude()
+        except KeyboardInterrupt:
+            status, self.report.error = "interrupted", "interrupted; the same command goes on from here"
+            raise
+        except (FastclickError, ServerError) as error:
+            failure = error if isinstance(error, FastclickError) else DatabaseError(explain(error))
+            self.report.error = str(failure)
+            raise failure from None
+        finally:
+            self._end(status)
+
+    def load(self, sources: Sequence[Source]) -> None:
+        sizes = [source.size for source in sources]
+        self.feeder.bytes_total = None if None in sizes else sum(size or 0 for size in sizes)
+        before = accumulate((size or 0 for size in sizes), initial=0)
+        unread = partial(FileReport, status="failed", message="the run ended before it was loaded")
+        items = [Item(source, unread(source.path), offset) for source, offset in zip(sources, before, strict=False)]
+        self.report.files += [item.report for item in items]
+        self.as_asked(partial(self._load, items), repeatable=all(source.repeatable for source in sources))
+        if self.pipeline.run and self.feeder.sinks:
+            tables = [target.id for sink in self.feeder.sinks.values() for target in sink.targets.values()]
+            self.pipeline.control(ledger.end_reload, tables, ledger.settings_of(self.options.rules.set))
+
+    def as_asked(self, work: Callable[[], None], repeatable: bool) -> None:
+        """Under --atomic, does the work in one transaction: again after an outage, if it can be repeated."""
+        if not self.options.running.atomic:
+            return work()
+        backoff = Backoff()
+        while True:
+            try:
+                with self.pipeline.atomic():
+                    return work()
+            except ServerError as error:
+                self.feeder.discard()
+                if not repeatable or self.control.pinned or classify(error) in (Trouble.FATAL, Trouble.ROW):
+                    raise
+                backoff.wait(error)
+
+    def _load(self, items: list[Item]) -> None:
+        for repeatable, group in groupby(items, lambda item: item.source.repeatable):
+            if repeatable:
+                self.loader.load_files(list(group))
+            else:
+                for item in group:
+                    item.settle("loaded")
+                    self.loader.load_pipe(item)
+
+    def _begin(self, connection: Connection) -> None:
+        schema.ensure(connection)
+        self.pipeline.run = run = runs.start(connection, self._command, self.options.rules)
+        self.control.on_connect = partial(runs.show_alive, run=run)
+        self.report.run = None if self.options.running.dry_run else run
+
+    def _conclude(self) -> str:
+        report, limit = self.report, self.feeder.limit
+        if limit and report.rejected > (limit.most(report.records) or 0):
+            raise FastclickError("more records were rejected than --max-rejects allows")
+        if any(file.status == "failed" for file in report.files):
+            return "failed"
+        return "ok_with_rejects" if report.rejected else "ok"
+
+    def _end(self, status: str) -> None:
+        report = self.report
+        with suppress(ServerError, FastclickError):
+            if report.run and report.error:
+                self.pipeline.stop()
+        report.status = "failed" if status == "interrupted" else status  # type: ignore[assignment]
+        for file in report.files:
+            if report.error and file.status in ("loaded", "resumed") and id(file) not in self.feeder.books.finished:
+                file.status, file.message = "failed", "the run ended before all of it was loaded"
+        report.notes += dict.fromkeys(note for binding in self.loader.bindings for note in binding.notes())
+        if rescued := self.feeder.books.rescued:
+            report.notes.append(f"{rescued:,} values did not fit their column, and are NULL there")
+        if self.options.running.dry_run:
+            report.notes.append("this was a dry run: nothing was stored")
+        with suppress(ServerError, FastclickError):
+            if report.run:
+                runs.end(self.control.connection, report.run, report, status)
+        self.pipeline.close()
+        self.control.close()
+        report.seconds = round(time.monotonic() - self._started, 3)
