@@ -34,3 +34,13 @@ def test_missing_programs_are_named(own_server):
 def test_a_path_too_long_for_a_socket_is_refused(tmp_path):
     with pytest.raises(DatabaseError, match="FASTCLICK_HOME"):
         PrivateServer(tmp_path / ("x" * 100)).start()
+
+
+def test_the_db_commands(own_server, cli):
+    env = {"FASTCLICK_HOME": str(own_server.folder.parent)}
+    assert cli("db", "status", exit=1, env=env).stdout == "not created\n"
+    assert cli("db", "start", env=env).stdout.strip() == own_server.dsn
+    assert own_server.dsn in cli("db", "status", env=env).stdout
+    assert cli("db", "psql", "-XAt", "-c", "select 6 * 7", env=env).stdout == "42\n"
+    cli("db", "stop", env=env)
+    assert cli("db", "status", exit=1, env=env).stdout.startswith("stopped")

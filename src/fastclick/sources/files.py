@@ -2,7 +2,6 @@
 
 import os
 import stat
-import sys
 import weakref
 from collections.abc import Iterator
 from contextlib import suppress
@@ -95,10 +94,7 @@ class FileReader(Reader):
     def _fetch(self, size: int) -> memoryview:
         if self._mapped:
             with suppress(OSError):  # some file systems cannot map
-                window = _core.MappedWindow(self._mapped, self._file.descriptor, self._cursor, size)
-                if sys.platform == "linux":
-                    os.posix_fadvise(self._file.descriptor, self._cursor + size, size, os.POSIX_FADV_WILLNEED)
-                return memoryview(window)
+                return memoryview(_core.MappedWindow(self._mapped, self._file.descriptor, self._cursor, size))
         return memoryview(self._file.read_at(self._cursor, size))
 
     def advance(self, size: int) -> None:

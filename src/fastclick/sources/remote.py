@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Generator, Sequence
+from contextlib import suppress
 from datetime import timedelta
 from fnmatch import fnmatchcase
 from functools import cache, partial
@@ -62,45 +63,49 @@ def _google(emulator: str | None) -> fs.FileSystem:
     return fs.GcsFileSystem(anonymous=True, endpoint_override=host, scheme=scheme or "http", retry_time_limit=patience)
 
 
+def _describe(client: fs.FileSystem, path: str) -> tuple[int, str]:
+    """An object's size and signature. S3's times are whole seconds, too coarse to stand for a version."""
+    try:
+        if client.type_name == "s3":
+            with client.open_input_file(path) as file:
+                metadata = file.metadata()
+                version = metadata.get("ETag") or metadata.get("Last-Modified", b"")
+                return file.size(), f"{file.size()}:{version.decode()}"
+        info = client.get_file_info(path)
+    except OSError as error:
+        raise unreadable(error) from error
+    if not info.is_file:
+        raise InputError("cannot be read: there is no such object")
+    return info.size, f"{info.size}:{info.mtime_ns}"
+
+
 class Object(Source):
     def __init__(self, client: fs.FileSystem, url: str) -> None:
         self.path = url
-        self._client = client
+        self._client, self._name = client, url.partition("://")[2]
 
     def look_up(self) -> "Object":
         """Fills in size and signature, since a listing does not give the ETag. A failure is left for `open`."""
-        try:
-            self._open().close()
-        except InputError:
-            self.size = self.signature = None
+        with suppress(InputError):
+            self.size, self.signature = _describe(self._client, self._name)
         return self
 
-    def _open(self) -> "OpenObject":
-        opened = OpenObject(self._client, self.path.partition("://")[2])
-        self.size, self.signature = opened.size, opened.signature
-        return opened
-
     def open(self, encoding: str | None = None) -> Reader:
-        return StreamReader(self._open(), encoding)
+        opened = OpenObject(self._client, self._name)
+        self.size, self.signature = opened.size, opened.signature
+        return StreamReader(opened, encoding)
 
 
 class OpenObject(Seekable):
     def __init__(self, client: fs.FileSystem, path: str) -> None:
         self._client, self._path = client, path
-        self._file, self.signature = self._look()
-        self.size = self._file.size()
-        ranges = (partial(self.read_at, offset, RANGE_BYTES) for offset in range(0, self.size, RANGE_BYTES))
-        self._pieces = run_ahead(ranges, RANGES_AHEAD, threads=RANGES_AHEAD)
-
-    def _look(self) -> tuple[pa.NativeFile, str]:
+        self.size, self.signature = _describe(client, path)
         try:
-            file = self._client.open_input_file(self._path)
-            metadata = {name.lower(): value for name, value in file.metadata().items()}
+            self._file = client.open_input_file(path)
         except OSError as error:
             raise unreadable(error) from error
-        if "etag" not in metadata:
-            raise InputError("the server gives no ETag, so a change of the object could not be noticed")
-        return file, f"{file.size()}:{metadata['etag'].decode()}"
+        ranges = (partial(self.read_at, offset, RANGE_BYTES) for offset in range(0, self.size, RANGE_BYTES))
+        self._pieces = run_ahead(ranges, RANGES_AHEAD, threads=RANGES_AHEAD)
 
     def pieces(self) -> Generator[bytes, None, None]:
         return self._pieces
@@ -121,7 +126,7 @@ class OpenObject(Seekable):
 
     def _verify(self) -> None:
         """Each range is a request of its own, which would be answered from a newer object as readily."""
-        if self._look()[1] != self.signature:
+        if _describe(self._client, self._path)[1] != self.signature:
             raise InputError("the object was replaced while it was being read; run the same command again")
 
     def close(self) -> None:

@@ -1,0 +1,37 @@
+# Needs Python 3.11 or later and a C compiler. Everything else is installed into .venv.
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+CYTHON := src/fastclick/_core.pyx $(shell find src/fastclick/native -name '*.pxi')
+BUILD_INPUTS := pyproject.toml setup.py $(CYTHON) $(wildcard src/fastclick/native/*.h)
+
+.PHONY: build demo test lint clean
+
+build: $(VENV)/.built
+
+demo: build
+	$(BIN)/fastclick demo
+
+test: $(VENV)/.dev
+	$(BIN)/pytest $(ARGS)
+
+lint: $(VENV)/.dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	@$(BIN)/cython-lint $(CYTHON)
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+clean:
+	rm -rf $(VENV) build dist src/*.egg-info src/fastclick/_core.c src/fastclick/*.so
+
+$(BIN)/pip:
+	$(PYTHON) -m venv $(VENV)
+
+$(VENV)/.built: $(BUILD_INPUTS) | $(BIN)/pip
+	$(BIN)/pip install --quiet --editable .
+	touch $@
+
+$(VENV)/.dev: $(BUILD_INPUTS) | $(BIN)/pip
+	$(BIN)/pip install --quiet --editable '.[dev]'
+	touch $@ $(VENV)/.built
