@@ -176,7 +176,8 @@ def _repeats_are_records(element: _Element, model: _Element, count: int, is_root
     if not model.has_fields():
         return is_root and count == len(element.children) and not element.attributes()
     if is_root:
-        return not (element.is_identified() and element.closed) or count == len(element.children)
+        is_one_record = element.is_identified() and element.closed and count < len(element.children)
+        return is_wrapper_name(element.name) or not is_one_record
     return not element.is_identified() and (2 * count >= len(element.children) or not element.closed)
 
 

@@ -288,7 +288,7 @@ cdef class JsonParser(RecordParser):
     cdef int check_ending(self) except -1 nogil:
         if self.depth:
             self.step_cut_off(self.tree.end, JSON_CUT_OFF)
-        elif self.skipped_any and not self.path_found:
+        elif self.skipped_any and not self.path_found and not self.open_tail:
             with gil:
                 raise InputError(f"the JSON has nothing at the path {self.record!r}; check --record")
         return 0

@@ -1,7 +1,8 @@
 # Finds the records in an XML document, by walking the elements around them. As in json_parser.pxi, each step
 # changes the parser's state only once the thing that it reads is whole, and returns its start if it needs more.
 
-XML_RECORD_CONTEXT = b"<?fastclick record?>"  # the next element is a record, whatever the path
+cdef const char* XML_RECORD_MARKER = "<?fastclick record?>"  # the next element is a record, whatever the path
+cdef const char* XML_CUT_OFF = "the XML document is cut off: it ends before its last end tag"
 
 
 cdef struct RecordStep:
@@ -20,12 +21,14 @@ cdef class XmlParser(RecordParser):
     cdef str record
     cdef Buffer steps        # of RecordStep
     cdef Buffer step_fields  # of int32_t
+    cdef int32_t last_step
     cdef bint anchored, final
     cdef bint after_marker, in_doctype, past_headers, found_any, skipped_any
     cdef int32_t open_names[MAX_DEPTH]
     cdef int depth
-    cdef int record_depth    # where text between elements is a damaged record; -1 until known
-    cdef int32_t record_name  # known to be a record's at this place
+    cdef int record_depth       # of the last record; -1 until known
+    cdef int32_t record_parent  # of the last record
+    cdef int32_t record_name    # known to be a record's at this place
 
     def __init__(self, plan, str record):
         cdef RecordStep step
@@ -43,9 +46,10 @@ cdef class XmlParser(RecordParser):
             step.end = self.step_fields.size >> 2
             keep(&self.tree, &self.steps, &step, sizeof(step))
         reclassify_names(&self.tree)
-        self.record_depth = self.steps.size // sizeof(RecordStep) - 1 if self.anchored else -1
+        self.last_step = self.steps.size // sizeof(RecordStep) - 1
+        self.record_depth = self.last_step if self.anchored else -1
         self.found_any = step.negated  # a path that names no record cannot be misspelt
-        self.set_context(XML_RECORD_CONTEXT)
+        self.set_context(XML_RECORD_MARKER)
 
     def __dealloc__(self):
         release(&self.steps)
@@ -93,15 +97,31 @@ cdef class XmlParser(RecordParser):
 
     cdef bint is_record(self, int32_t name) noexcept nogil:
         """A path that is not anchored also matches in a dump that lacks the outer elements."""
-        cdef int32_t last = self.steps.size // sizeof(RecordStep) - 1, up
+        cdef int32_t last = self.last_step
+        if self.is_second_root(name):
+            return self.tree.names.entries[name].traits & RECORD_TAG  # appended after the root was closed
         if self.anchored and self.depth != last or not self.step_allows(last, name, True):
             return False
-        if self.depth < last and not self.anchored and (<const RecordStep*>self.steps.data)[last].negated:
+        if self.depth < last and (<const RecordStep*>self.steps.data)[last].negated:
             return False
-        for up in range(1, min(last, self.depth) + 1):
-            if not self.step_allows(last - up, self.open_names[self.depth - up], False):
+        return self.is_on_path()
+
+    cdef bint is_on_path(self) noexcept nogil:
+        cdef int32_t up
+        for up in range(1, min(self.last_step, self.depth) + 1):
+            if not self.step_allows(self.last_step - up, self.open_names[self.depth - up], False):
                 return False
         return True
+
+    cdef bint is_second_root(self, int32_t name) noexcept nogil:
+        return self.depth == 0 and self.record_parent and self.anchored and not self.step_allows(0, name, False)
+
+    cdef bint is_between_records(self) noexcept nogil:
+        if self.depth == 0:
+            return True
+        if self.depth != self.record_depth or not self.is_on_path():
+            return False
+        return self.anchored or self.open_names[self.depth - 1] == self.record_parent
 
     # Steps
 
@@ -129,7 +149,8 @@ cdef class XmlParser(RecordParser):
     cdef void note_record(self, int32_t name) noexcept nogil:
         self.tree.names.entries[name].traits |= RECORD_TAG
         self.record_name = name if name < self.tree.lasting else 0
-        self.record_depth = self.depth
+        if self.depth:
+            self.record_depth, self.record_parent = self.depth, self.open_names[self.depth - 1]
         self.found_any = self.past_headers = True
 
     cdef const uint8_t* step_outer_element(self, const uint8_t* start, const uint8_t* at, int32_t name) except NULL nogil:
@@ -137,6 +158,8 @@ cdef class XmlParser(RecordParser):
         at = xml_start_tag(&self.tree, at, 0, &empty)
         if at == NULL:
             return self.step_stray(start, self.tree.problem)
+        if self.is_second_root(name):
+            self.add_malformed(start, at, "another root element follows the document; its content is not read")
         self.skipped_any |= self.depth > 0 or empty
         if not empty:
             if self.depth == MAX_DEPTH:
@@ -182,7 +205,7 @@ cdef class XmlParser(RecordParser):
             at = xml_aside(tree, start)
         if at == NULL:
             return self.step_stray(start, tree.problem)
-        self.after_marker |= has_prefix(tree, start, "<?fastclick record?>", 20)
+        self.after_marker |= has_prefix(tree, start, XML_RECORD_MARKER, len(XML_RECORD_MARKER))
         return at
 
     cdef const uint8_t* step_text(self, const uint8_t* start) except NULL nogil:
@@ -194,7 +217,7 @@ cdef class XmlParser(RecordParser):
             return end
         if has_prefix(&self.tree, start, b"\xef\xbb\xbf", 3):
             return start + 3  # of a document that was appended to another
-        if self.depth and self.depth != self.record_depth:
+        if not self.is_between_records():
             return end
         return self.step_stray(start, "invalid XML: text between the records")
 
@@ -232,9 +255,9 @@ cdef class XmlParser(RecordParser):
         return end
 
     cdef int check_ending(self) except -1 nogil:
-        if self.skipped_any and not self.found_any:
+        if self.depth:
+            self.add_damage(self.tree.end, self.tree.end, XML_CUT_OFF, self.tree.end)
+        elif self.skipped_any and not self.found_any and not self.open_tail:
             with gil:
                 raise InputError(f"the XML has no element at the path {self.record!r}; check --record")
-        if self.depth:
-            self.add_damage(self.tree.end, self.tree.end, "the XML document is cut off: it ends before its end tag", self.tree.end)
         return 0
