@@ -3,6 +3,7 @@
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, fields
+from datetime import timedelta
 from typing import Any, Literal
 
 from fastclick.errors import UsageError
@@ -102,3 +103,10 @@ class RejectLimit:
         if not share_read:
             return None
         return int(self.amount * (records if share_read >= 1 else 2 * records / share_read) / 100 + 1e-9)
+
+
+def parse_age(flag: str, given: str) -> timedelta:
+    units = {"s": "seconds", "m": "minutes", "h": "hours", "d": "days", "w": "weeks"}
+    if not (match := re.fullmatch(r"(\d{1,6})([smhdw])", given)):
+        raise UsageError(f"{flag} expects an age such as 45m, 26h or 90d, and got {given!r}")
+    return timedelta(**{units[match[2]]: int(match[1])})

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -32,6 +32,8 @@ class Rejected(NamedTuple):
     reason: str
     raw: bytes | None
     context: bytes | None  # goes before `raw` to parse it alone
+    cause: str  # the reason without the record's own text
+    open_tail: bool
 
 
 @dataclass
@@ -49,6 +51,11 @@ class Block:
     final: bool
     open_tail: bool
 
+    @classmethod
+    def of(cls, binding: Binding, parsed: Parsed, data: memoryview, offset: int, line: int, final: bool) -> Self:
+        batch = binding.apply(parsed)
+        return cls(binding, batch, data, offset, line, parsed.starts, parsed.ends, parsed.contexts, final, parsed.open_tail)
+
     @property
     def size(self) -> int:
         return len(self.data)
@@ -60,16 +67,16 @@ class Block:
         """Adds place and original bytes to rejects, which must be in order."""
         described = []
         line, counted = self.line, 0
-        for record, reason, excerpt in rejects:
+        for record, cause, excerpt in rejects:
             start, end = int(self.starts[record]), int(self.ends[record])
             line += _core.count_lines(self.data[counted:start])
             counted = start
+            open_tail = self.open_tail and record == len(self.ends) - 1
+            rejected = Rejected(line, self.offset + start, cause, None, None, cause, open_tail)
             if self.binding.keep_raw:
-                reason = f"{reason}: {excerpt}" if excerpt else reason
-                raw = bytes(self.data[start:end])
-                described.append(Rejected(line, self.offset + start, reason, raw, self.context(record)))
-            else:
-                described.append(Rejected(line, self.offset + start, reason, None, None))
+                reason = f"{cause}: {excerpt}" if excerpt else cause
+                rejected = rejected._replace(reason=reason, raw=bytes(self.data[start:end]), context=self.context(record))
+            described.append(rejected)
         return described
 
 
@@ -149,12 +156,8 @@ class Cursor:
                 return
 
     def _block(self, parsed: Parsed, data: memoryview, final: bool) -> Block:
-        batch = self.binding.apply(parsed)
-        block = Block(
-            self.binding, batch, data, self.offset, self._line,
-            parsed.starts, parsed.ends, parsed.contexts, final, parsed.open_tail,
-        )  # fmt: skip
-        if batch.records and not self._judged:
+        block = Block.of(self.binding, parsed, data, self.offset, self._line, final)
+        if block.batch.records and not self._judged:
             self._judged = True
             _refuse_wrong_format(block, self._format)
         return block

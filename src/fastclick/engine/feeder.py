@@ -43,13 +43,14 @@ class Feeder:
         self._records = 0  # submitted
         self._due = self._beaten = time.monotonic()
 
-    def sink(self, binding: Binding) -> Sink:
+    def sink(self, binding: Binding, late: bool = False) -> Sink:
         """Creates the job's missing tables, so it is called only once there is something to load."""
         if binding not in self.sinks:
             lists = any(column.combine == "list" for output in binding.outputs for column in output.columns)
             if lists and not (self._running.atomic or self._running.dry_run):
                 raise UsageError("`combine: list` groups over all sources: load with --atomic, or convert to a file")
-            self.sinks[binding] = self.pipeline.control(Sink, binding.outputs, binding.plan.spelling, binding.keep_raw)
+            spelling = binding.plan.spelling
+            self.sinks[binding] = self.pipeline.control(Sink, binding.outputs, spelling, binding.keep_raw, late)
         return self.sinks[binding]
 
     def add(self, sink: Sink, piece: Piece) -> None:

@@ -13,8 +13,9 @@ from fastclick.engine.feeder import Feeder
 from fastclick.engine.fingerprint import Fingerprint
 from fastclick.engine.history import History, Known
 from fastclick.engine.identity import strictest_mode
-from fastclick.engine.pieces import FileProgress, origin_of, piece_of
+from fastclick.engine.pieces import FileProgress, piece_of, retry_options
 from fastclick.engine.pipeline import Rewind
+from fastclick.engine.spans import Origin
 from fastclick.engine.survey import Surveyed, survey
 from fastclick.errors import DatabaseError, InputError, UsageError
 from fastclick.jobs import Binder, Binding
@@ -80,6 +81,7 @@ class Loader:
         feeder = self._feeder
         feeder.path = report.path
         path = self._pipeline.control(storable, report.path)
+        options = retry_options(reading, self._options.rules, binding) if binding.outputs else ""
         atomic |= any(output.mode != "merge" for output in binding.outputs)
         self._pipeline.can_rewind = False
         try:
@@ -87,7 +89,7 @@ class Loader:
                 for block in blocks:
                     if block.batch.records:
                         sink = feeder.sink(binding)
-                        origin = origin_of(report, path, reading, next(iter(sink.targets.values())).id)
+                        origin = Origin(report, path, options, sink.first_target.id, None)
                         feeder.add(sink, piece_of(origin, block, [0] * len(binding.outputs)))
                 feeder.submit(last=True)
             self._pipeline.make_durable()
@@ -173,9 +175,10 @@ class Loader:
                 seen.feed(block.data)
                 continue
             sink = feeder.sink(binding)
-            progress = progress or FileProgress(
-                file, seen, item.report, sink, known.verdicts, history.fresh_entry(file, binding)
-            )
+            if progress is None:
+                options = retry_options(file.format.reading, self._options.rules, binding)
+                fresh = history.fresh_entry(file, binding)
+                progress = FileProgress(file, seen, item.report, sink, known.verdicts, fresh, options)
             piece = progress.take(block, finish)
             file.reader.check()
             if block.final and finish:

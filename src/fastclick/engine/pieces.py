@@ -1,9 +1,10 @@
 """Turns one file's blocks into pieces: the rows that each table still lacks, and the ledger's steps."""
 
 import json
+import os
 import uuid
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 from itertools import compress
 
 import numpy as np
@@ -13,7 +14,8 @@ from fastclick.engine.identity import WAYS_OUT, Verdict, strictest_mode
 from fastclick.engine.spans import Origin, Piece
 from fastclick.engine.survey import Surveyed
 from fastclick.errors import InputError
-from fastclick.options import Reading
+from fastclick.jobs import Binding
+from fastclick.options import Reading, Rules
 from fastclick.postgres.ledger import Entry, Move
 from fastclick.postgres.sink import Sink
 from fastclick.postgres.span import Reread
@@ -22,8 +24,14 @@ from fastclick.report import FileReport
 from fastclick.tables import Rows
 
 
-def origin_of(report: FileReport, path: str, reading: Reading, target: int, entry: str | None = None) -> Origin:
-    return Origin(report, path, json.dumps(asdict(reading)), target, entry)
+def retry_options(reading: Reading, rules: Rules, binding: Binding) -> str:
+    """The options as JSON, with all that was detected or chosen pinned, since one record could lead to other choices."""
+    pinned = replace(rules, job=rules.job or binding.job)
+    if rules.job and os.path.isfile(rules.job):
+        pinned = replace(pinned, job=os.path.abspath(rules.job))
+    elif binding.job is None:
+        pinned = replace(pinned, key=binding.outputs[0].key)
+    return json.dumps({name: value for name, value in (vars(reading) | vars(pinned)).items() if value}, default=str)
 
 
 def piece_of(origin: Origin, block: Block, firsts: list[int]) -> Piece:
@@ -64,6 +72,7 @@ class FileProgress:
         sink: Sink,
         verdicts: Mapping[str, Verdict],
         fresh: Entry,
+        options: str,
     ) -> None:
         """`verdicts` are by table, and `fresh` is the entry that a table with none starts from."""
         self._format = file.format
@@ -79,7 +88,7 @@ class FileProgress:
                 entry = replace(known, path=fresh.path, opening=fresh.opening)
             self._tracks[name] = _Track(verdict.entry, entry, verdict.restart, verdict.skip)
         lead = next(track.entry for track in self._tracks.values() if not track.skip)
-        self._origin = origin_of(report, fresh.path, file.format.reading, lead.target, lead.id)
+        self._origin = Origin(report, fresh.path, options, lead.target, lead.id)
 
     @property
     def entries(self) -> list[Entry]:

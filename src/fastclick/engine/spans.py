@@ -26,12 +26,12 @@ class Origin:
 
     report: FileReport
     path: str
-    reading: str
+    options: str
     target: int
     entry: str | None
 
     def store(self, block: Block, rejects: Sequence[Reject]) -> list[StoredReject]:
-        return [StoredReject(self.target, self.entry, self.path, *each, self.reading) for each in block.describe(rejects)]
+        return [StoredReject(self.target, self.entry, self.path, *each, self.options) for each in block.describe(rejects)]
 
 
 @dataclass
@@ -51,6 +51,7 @@ class Piece:
     moves: list[Move] = field(default_factory=list)
     sightings: list[Sighting] = field(default_factory=list)
     rereads: list[Reread] = field(default_factory=list)
+    retried: int | None = None  # the stored reject that it was made from
 
 
 class Span:

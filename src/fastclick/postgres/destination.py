@@ -64,7 +64,9 @@ class Field:
 
 
 class Destination:
-    def __init__(self, connection: Connection, output: Output, relation: Relation, spelling: Spelling, place: int):
+    def __init__(
+        self, connection: Connection, output: Output, relation: Relation, spelling: Spelling, place: int, late: bool
+    ) -> None:
         self.output = output
         self.relation = relation
         self.place = place  # among the job's outputs
@@ -81,7 +83,9 @@ class Destination:
         self.on_conflict = "replace" if replaces else output.on_conflict
         self.inserts = output.on_missing == "insert"
         self.updates = bool(self.key) and (output.mode == "sum" or self.on_conflict in ("update", "replace"))
-        self.refuses = bool(self.key) and (not self.inserts or self.on_conflict == "reject")
+        # Without --newest, nothing says whether a late record or the stored row is the newer.
+        self.defers = late and self.updates and output.mode == "merge" and not self.newest and output.parent is None
+        self.refuses = bool(self.key) and (not self.inserts or self.on_conflict == "reject" or self.defers)
 
         self.stage_columns = ", ".join(
             ["n int", "record int", "round int", "solo int"]

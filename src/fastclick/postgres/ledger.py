@@ -65,7 +65,9 @@ class StoredReject(NamedTuple):
     reason: str
     raw: bytes | None
     context: bytes | None
-    reading: str
+    cause: str
+    open_tail: bool
+    options: str
 
 
 _FIELDS = [field.name for field in fields(Entry)]
@@ -152,7 +154,18 @@ def store_rejects(connection: Connection, run: int, rejects: Sequence[StoredReje
     columns = ", ".join(StoredReject._fields)
     with connection.cursor().copy(f"COPY fastclick.rejects (run, {columns}) FROM STDIN") as copy:
         for reject in rejects:
-            copy.write_row((run, *reject._replace(reason=storable(connection, reject.reason))))
+            reason, cause = storable(connection, reject.reason), storable(connection, reject.cause)
+            copy.write_row((run, *reject._replace(reason=reason, cause=cause)))
+
+
+def retried_statement(ids: Sequence[int]) -> str:
+    """SQL that removes rejects, and fails if a rival retry has taken any of them."""
+    return (
+        f"WITH gone AS (DELETE FROM fastclick.rejects WHERE id = ANY ({literal(list(ids))}::bigint[]) RETURNING file),"
+        " counted AS (UPDATE fastclick.files f SET rejected = rejected - n"
+        " FROM (SELECT file, count(*) FROM gone GROUP BY 1) g(file, n) WHERE f.id = g.file)"
+        f" SELECT fastclick.expect(count(*) = {len(ids)}, '{STALE}') FROM gone"
+    )
 
 
 def drop_rejects(connection: Connection, file: str, offset: int) -> int:

@@ -22,7 +22,8 @@ def can_fold(lane: Lane) -> bool:
     """Whether a key's later rows may be reduced to one. That spares a much-repeated key a row version for each."""
     first = lane.members[0]
     newest_folds = first.newest is None or (first.on_conflict == "update" and first.newest.wire_type.kind in _ORDERED)
-    return len(lane.members) == 1 and first.output.mode == "merge" and first.updates and first.plain and newest_folds
+    merges = first.output.mode == "merge" and first.updates and not first.defers
+    return len(lane.members) == 1 and merges and first.plain and newest_folds
 
 
 def round_statements(destination: Destination, children: Sequence[Destination], fold: bool) -> list[str]:
@@ -33,6 +34,10 @@ def round_statements(destination: Destination, children: Sequence[Destination], 
         statements += _refuse(destination, f"NOT {_stored(destination)}", "no stored row has this key")
     if destination.on_conflict == "reject":
         statements += _refuse(destination, _stored(destination), "a stored row has this key")
+    if destination.defers:
+        clash = "true" if children else _contradicts(destination)
+        reason = "the stored row has other values, which may be newer: retry with --newest or --overwrite"
+        statements += _refuse(destination, _stored(destination, clash), reason)
     if destination.on_conflict == "skip" and children:
         statements.append(_set_aside(destination, children, _stored(destination)))
     if destination.newest and destination.updates:
@@ -185,6 +190,20 @@ def _merged(destination: Destination, field: Field) -> str:
     if field.column.name == destination.output.rest:
         return f"coalesce(({stored}::jsonb || {given}::jsonb)::{field.attribute.bare_type}, {given}, {stored})"
     return f"coalesce({given}, {stored})"
+
+
+def _contradicts(destination: Destination) -> str:
+    """Whether applying a record would change anything but NULLs and defaults."""
+    tests = []
+    for field in destination.fields:
+        stored, merged = f"t.{field.name}", _merged(destination, field)
+        if field.column.name == destination.output.rest:
+            tests.append(f"{stored} IS NOT NULL AND ({merged}::jsonb || {stored}::jsonb) IS DISTINCT FROM {merged}::jsonb")
+        elif field not in destination.key:
+            others = [merged, field.default] if field.default and not field.varying_default else [merged]
+            differs = (f"{field.comparable(stored)} IS DISTINCT FROM {field.comparable(other)}" for other in others)
+            tests.append(f"{stored} IS NOT NULL AND {' AND '.join(differs)}")
+    return f"({' OR '.join(tests) or 'false'})"
 
 
 def _refuse(destination: Destination, condition: str, reason: str) -> list[str]:

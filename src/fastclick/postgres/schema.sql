@@ -9,6 +9,7 @@ CREATE TABLE fastclick.targets (
     name text NOT NULL UNIQUE,
     relation regclass NOT NULL,  -- a dump holds it by name, so it survives a restore
     leaves oid[] NOT NULL,  -- the file node of each partition, or of the table
+    sums boolean NOT NULL DEFAULT false,  -- a rollup, whose history must never be forgotten
     pruned boolean NOT NULL DEFAULT false,  -- retention left it empty
     epoch integer NOT NULL DEFAULT 0  -- counts the times that history was changed under running loads
 );
@@ -88,7 +89,9 @@ CREATE TABLE fastclick.rejects (
     reason text NOT NULL,
     raw bytea,  -- none under keep_raw: false
     context bytea,  -- goes before raw to parse it alone, as a CSV header does
-    reading json,
+    cause text NOT NULL,  -- the reason without the record's own text, to count by
+    open_tail boolean NOT NULL,  -- only the end of the file ended the record
+    options json NOT NULL,  -- how to read it again
     rejected_at timestamptz NOT NULL DEFAULT now()
 );
 CREATE INDEX ON fastclick.rejects (file, byte_offset);

@@ -16,7 +16,10 @@ from fastclick.tables import Output
 class Sink:
     """Shared by the workers. What they learn about the data (the public counters) only ever steers speed."""
 
-    def __init__(self, connection: Connection, outputs: Sequence[Output], spelling: Spelling, keep_raw: bool) -> None:
+    def __init__(
+        self, connection: Connection, outputs: Sequence[Output], spelling: Spelling, keep_raw: bool, late: bool
+    ) -> None:
+        """`late`: the records are retried rejects, which stored rows may have overtaken."""
         self.keep_raw = keep_raw
         self.direct = is_direct(connection)
         relations = {
@@ -24,7 +27,7 @@ class Sink:
             for table in dict.fromkeys(output.table for output in outputs)
         }
         self.destinations = [
-            Destination(connection, output, relations[output.table], spelling, place)
+            Destination(connection, output, relations[output.table], spelling, place, late)
             for place, output in enumerate(outputs)
         ]
         needs = [need for destination in self.destinations for need in destination.privileges()]
@@ -36,6 +39,8 @@ class Sink:
         )
         self.targets: dict[str, Target] = {}
         self.judge(connection)
+        for destination in self.destinations:
+            targets.note_mode(connection, self.targets[destination.relation.name], destination.output.mode == "sum")
 
         self.trust_ranges = True
         self.spans_without_probe = [0] * len(outputs)
@@ -50,6 +55,10 @@ class Sink:
                 raise DatabaseError(f"table {name} was dropped during the load")
             self.targets[name] = target
         return self.targets == before
+
+    @property
+    def first_target(self) -> Target:
+        return self.targets[self.destinations[0].relation.name]
 
     def learn_from(self, error: ServerError, relied_on_range: bool) -> None:
         """Takes note of a row that failed a span which was written the fast way."""

@@ -69,6 +69,10 @@ class SpanTransaction:
         if reread.rows and not was_rejected:
             writer.retract(reread.rows)
 
+    def claim(self, rejects: Sequence[int]) -> None:
+        if rejects:
+            self._connection.execute(ledger.retried_statement(rejects))
+
     def commit(
         self,
         after_lock: int | None,

@@ -53,13 +53,18 @@ def judge(connection: Connection, table: str) -> Target | None:
         if empty and (relation != old_relation or (truncated and not pruned)):
             if relation != old_relation and _follow_rename(connection, target, old_relation):
                 return judge(connection, name)
-            if erase(connection, target):
-                epoch += 1
+            epoch += bool(erase(connection, target))
+            connection.execute("UPDATE fastclick.targets SET sums = false WHERE id = %s", [target])
         connection.execute(
             "UPDATE fastclick.targets SET relation = %s::oid, leaves = %s::oid[], pruned = %s WHERE id = %s",
             [relation, leaves, pruned and empty and relation == old_relation, target],
         )
         return Target(target, name, epoch)
+
+
+def note_mode(connection: Connection, target: Target, sums: bool) -> None:
+    if sums:
+        connection.execute("UPDATE fastclick.targets SET sums = true WHERE id = %s AND NOT sums", [target.id])
 
 
 def erase(connection: Connection, target: int, files: str = "true") -> int:

@@ -1,0 +1,22 @@
+"""`fastclick forget`."""
+
+from typing import Annotated
+
+import typer
+
+from fastclick.cli import common
+from fastclick.options import Options
+
+
+@common.with_flags(common.SERVER, common.TARGET, common.READING)
+def forget(
+    options: Options,
+    dsn: str | None,
+    sources: Annotated[list[str] | None, typer.Argument(metavar="[SOURCE]", help="Else all of the table's.")] = None,
+) -> None:
+    """Drop the history of files or of a table, so that they load again. Rows stay."""
+    from fastclick.cli.display import say
+    from fastclick.engine import forget
+
+    for table, files in forget.forget(sources or [], dsn, options).items():
+        say(f"{table}: forgot {files:,} file{'s' * (files != 1)}")
