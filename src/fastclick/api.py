@@ -1,13 +1,16 @@
 """`fastclick.load`, which the command of that name also goes through."""
 
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 from fastclick import sources
+from fastclick.engine.retry import Retry
 from fastclick.engine.run import Run
 from fastclick.errors import FastclickError, LoadError, UsageError
 from fastclick.options import Options
+from fastclick.postgres.views import Scope
 from fastclick.report import Progress, Report
 
 Path = str | os.PathLike[str]
@@ -40,7 +43,7 @@ def run_load(
     source: Any, dsn: str | None, options: Options, progress: Callable[[Progress], None] | None, report: Report
 ) -> None:
     """Fills in `report`, also when interrupted. Only wrong usage is raised: any other failure is reported."""
-    try:
+    with _reported(report):
         run = Run(dsn, options, progress, report)
         if hasattr(source, "__arrow_c_stream__"):
             with run.recorded():
@@ -49,6 +52,20 @@ def run_load(
             found = sources.find([source] if isinstance(source, str | os.PathLike) else source)
             with run.recorded():
                 run.load(found)
+
+
+def run_retry(scope: Scope, overwrite: bool, dsn: str | None, options: Options, report: Report) -> None:
+    """Loads stored rejects again, and reports as `run_load` does."""
+    with _reported(report):
+        run = Run(dsn, options, None, report, "retry")
+        with run.recorded():
+            Retry(run, overwrite).all_in(scope)
+
+
+@contextmanager
+def _reported(report: Report) -> Iterator[None]:
+    try:
+        yield
     except UsageError:
         raise
     except FastclickError as error:

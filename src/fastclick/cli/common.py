@@ -16,9 +16,11 @@ if TYPE_CHECKING:
     from fastclick.report import Report
 
 Sources = Annotated[
-    list[str], typer.Argument(metavar="SOURCE...", help="Files, folders, globs, s3:// or gs:// URLs, or - for stdin.")
+    list[str], typer.Argument(metavar="SOURCE", help="Files, folders, globs, s3:// or gs:// URLs, or - for stdin.")
 ]
 Json = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
+
+RunId = Annotated[int | None, typer.Option("--run", metavar="ID", help="Only this run.", show_default=False)]
 
 OnConflict = StrEnum("OnConflict", "update replace skip reject")
 OnMissing = StrEnum("OnMissing", "insert reject")
@@ -46,9 +48,12 @@ READING = [
     _flag("timezone", str, "The zone of times that have none. Else UTC.", "ZONE"),
     _flag("time_format", str, "How times are written, in strptime codes.", "FORMAT"),
 ]
-TARGET = [
-    _flag("job", str, "A built-in job or a job file. Else chosen from the input.", "NAME|FILE"),
+TABLES = [
+    _flag("job", str, "A built-in job or a job file.", "NAME|FILE"),
     _flag("table", str, "The table, quoted as in SQL.", "[SCHEMA.]NAME"),
+]
+TARGET = [
+    *TABLES,
     _flag("set", list[str], "A constant field. Repeatable.", "NAME=VALUE"),
 ]
 RULES = [

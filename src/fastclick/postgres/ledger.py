@@ -101,6 +101,16 @@ def find_entries(
     return [Entry(*row) for row in rows]
 
 
+def latest_at(connection: Connection, settings: str, path: str) -> list[str]:
+    """For each table, the entry that was last loaded from a path."""
+    rows = connection.execute(
+        "SELECT DISTINCT ON (target) id::text FROM fastclick.files WHERE settings = %s AND path = %s"
+        " ORDER BY target, loaded_at DESC",
+        [settings, path],
+    )
+    return [id for (id,) in rows]
+
+
 def end_reload(connection: Connection, targets: Sequence[int], settings: str) -> None:
     connection.execute(
         "UPDATE fastclick.files SET reloading = false"

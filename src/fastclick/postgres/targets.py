@@ -1,7 +1,9 @@
 """Ties a table to its history, and voids the history when the table was dropped or truncated."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
+from fastclick.errors import UsageError
 from fastclick.postgres.catalog import FAMILY
 from fastclick.postgres.connection import STALE, Connection, literal, one, transaction
 
@@ -65,6 +67,33 @@ def judge(connection: Connection, table: str) -> Target | None:
 def note_mode(connection: Connection, target: Target, sums: bool) -> None:
     if sums:
         connection.execute("UPDATE fastclick.targets SET sums = true WHERE id = %s AND NOT sums", [target.id])
+
+
+def forget(
+    connection: Connection, tables: Sequence[str] | None, entries: Sequence[str] | None, settings: str | None
+) -> dict[str, int]:
+    """Erases history, within whichever of these limits are given, and counts the files for each table."""
+    files = "true" if entries is None else f"id = ANY ({literal(list(entries))}::uuid[])"
+    if settings is not None:
+        files += f" AND settings = {literal(settings)}"
+    chosen = f"name = ANY ({names_of(tables)})" if tables else "true"
+    forgotten = {}
+    for target, name, sums in connection.execute(
+        f"SELECT id, name, sums FROM fastclick.targets t WHERE {chosen}"
+        f" AND EXISTS (SELECT FROM fastclick.files WHERE target = t.id AND {files}) ORDER BY name FOR UPDATE"
+    ).fetchall():
+        if sums:
+            raise UsageError(f"{name} is a rollup, which would count forgotten files twice: use `fastclick rebuild`")
+        forgotten[name] = erase(connection, target, files)
+    return forgotten
+
+
+def names_of(tables: Sequence[str]) -> str:
+    """SQL for the ledger's names of some tables, also of those that are gone."""
+    return (
+        f"ARRAY (SELECT name FROM fastclick.targets, unnest({literal(list(tables))}::text[]) AS given"
+        " WHERE relation = to_regclass(given) OR name IN (given, quote_ident(current_schema()) || '.' || given))"
+    )
 
 
 def erase(connection: Connection, target: int, files: str = "true") -> int:

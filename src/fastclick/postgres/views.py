@@ -10,6 +10,7 @@ from psycopg.rows import dict_row
 
 from fastclick.postgres import schema
 from fastclick.postgres.connection import Connection, connect, friendly_errors, literal, one, storable
+from fastclick.postgres.targets import names_of
 
 Row = dict[str, Any]
 _PAGE = 2000
@@ -83,15 +84,8 @@ class LedgerView:
     def _rows(self, query: str) -> list[Row]:
         return self._connection.cursor(row_factory=dict_row).execute(query).fetchall() if self._exists else []
 
-    def _names(self) -> str:
-        """SQL for the ledger's names of the tables in scope, also of those that are gone."""
-        return (
-            f"ARRAY (SELECT name FROM fastclick.targets, unnest({literal(list(self._scope.tables))}::text[]) AS given"
-            " WHERE relation = to_regclass(given) OR name IN (given, quote_ident(current_schema()) || '.' || given))"
-        )
-
     def _of_runs(self) -> str:
-        tests = [f"tables && {self._names()}"] if self._scope.tables else []
+        tests = [f"tables && {names_of(self._scope.tables)}"] if self._scope.tables else []
         if self._scope.run is not None:
             tests.append(f"id = {self._scope.run:d}")
         return " AND ".join(tests) or "true"
@@ -99,7 +93,7 @@ class LedgerView:
     def _of_files(self) -> str:
         tests = []
         if self._scope.tables:
-            tests.append(f"target IN (SELECT id FROM fastclick.targets WHERE name = ANY ({self._names()}))")
+            tests.append(f"target IN (SELECT id FROM fastclick.targets WHERE name = ANY ({names_of(self._scope.tables)}))")
         if self._scope.run is not None:
             tests.append(f"run = {self._scope.run:d}")
         if self._scope.path is not None:
