@@ -63,7 +63,7 @@ cdef list path_readings(Tree* tree, str text, bint in_item):
 cdef int compile_path(Tree* tree, Path* path, Anchor anchor, list steps, bint enters_last) except -1:
     cdef PathStep* step
     path.steps = <PathStep*>allocate(len(steps), sizeof(PathStep))
-    path.anchor, path.table, path.shortcut = anchor, anchor == AT_RECORD, NO_SHORTCUT
+    path.anchor, path.table, path.shortcut = anchor, anchor != AT_ITEM, NO_SHORTCUT
     for any_depth, name in steps:
         step = &path.steps[path.length]
         path.length += 1

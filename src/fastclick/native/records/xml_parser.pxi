@@ -1,6 +1,8 @@
 # Finds the records in an XML document, by walking the elements around them. As in json_parser.pxi, each step
 # changes the parser's state only once the thing that it reads is whole, and returns its start if it needs more.
 
+from libc.string cimport strlen
+
 cdef const char* XML_RECORD_MARKER = "<?fastclick record?>"  # the next element is a record, whatever the path
 cdef const char* XML_CUT_OFF = "the XML document is cut off: it ends before its last end tag"
 
@@ -205,7 +207,7 @@ cdef class XmlParser(RecordParser):
             at = xml_aside(tree, start)
         if at == NULL:
             return self.step_stray(start, tree.problem)
-        self.after_marker |= has_prefix(tree, start, XML_RECORD_MARKER, len(XML_RECORD_MARKER))
+        self.after_marker |= has_prefix(tree, start, XML_RECORD_MARKER, strlen(XML_RECORD_MARKER))
         return at
 
     cdef const uint8_t* step_text(self, const uint8_t* start) except NULL nogil:
