@@ -1,5 +1,6 @@
 """Packs pieces into spans and hands them to the pipeline, at the pace and within the limits that were asked for."""
 
+import os
 import time
 from collections.abc import Callable
 
@@ -28,7 +29,7 @@ class Feeder:
         self.books = books
         self.pipeline = Pipeline(control, workers, books)
         self.limit = None if running.max_rejects is None else RejectLimit.parse(running.max_rejects)
-        self.block_bytes = reading.BLOCK_BYTES
+        self.block_bytes = int(os.environ.get("FASTCLICK_SPAN_BYTES", reading.BLOCK_BYTES))
         if running.max_rate:
             self.block_bytes = min(self.block_bytes, int(running.max_rate * PACED_BYTES_PER_RECORD))
         self.sinks: dict[Binding, Sink] = {}
