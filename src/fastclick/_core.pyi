@@ -4,6 +4,10 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from fastclick.formats.access.layout import Layout
+from fastclick.formats.access.meanings import Meaning
+from fastclick.formats.access.w3c import Directives
+from fastclick.formats.csv import Header
 from fastclick.plan import Parsed, Pick, Plan, Selected, Spelling
 from fastclick.types import ColumnType
 
@@ -45,6 +49,39 @@ class XmlParser(RecordParser):
     def __init__(self, plan: Plan, record: str) -> None: ...
 
 # Lines and CSV
+
+STANDARD_FIELDS: tuple[str, ...]
+
+def check_time_format(format: str) -> None: ...
+
+class FieldMap:
+    def __init__(self, meanings: Sequence[Meaning], given_time: tuple[str, str] = ("", "")) -> None: ...
+
+class LineMatcher:
+    def __init__(self, layout: Layout) -> None: ...
+    def probe(self, lines: list[bytes]) -> list[tuple[int, int]]: ...
+
+class LineParser(RecordParser):
+    def __init__(
+        self,
+        plan: Plan,
+        matcher: LineMatcher | None = None,
+        directives: Directives | None = None,
+        newline: bytes = b"\n",
+    ) -> None: ...
+
+class JsonLogParser(JsonParser):
+    def __init__(
+        self,
+        plan: Plan,
+        map: FieldMap,
+        sources: Sequence[tuple[str, ...]],
+        marker: tuple[str, str, str] | None = None,
+        prefixed: bool = False,
+    ) -> None: ...
+
+class CsvParser(RecordParser):
+    def __init__(self, plan: Plan, header: Header, map: FieldMap | None = None) -> None: ...
 
 # Rules
 

@@ -3,8 +3,8 @@
 import re
 from dataclasses import replace
 
-from fastclick.errors import InputError, UsageError
-from fastclick.formats import json, xml
+from fastclick.errors import InputError
+from fastclick.formats import json, lines, xml
 from fastclick.formats.format import Format, NeedMore
 from fastclick.options import Reading
 
@@ -49,9 +49,10 @@ def detect(head: memoryview | bytes, final: bool, reading: Reading) -> Format:
     if xml.looks_like_xml(head, start):
         return xml.detect(head, start, final, reading)
     if json.looks_like_json(head, start):
-        return json.detect(head, start, final, reading)
+        log = lines.detect_json_log(head, start, reading) if reading.record is None else None
+        return log or json.detect(head, start, final, reading)
     _refuse_other_binary(head[start : start + _TEXT_SAMPLE])
-    raise InputError("unknown format")
+    return lines.detect(head, start, final, reading)
 
 
 def _named(head: bytes, start: int, final: bool, reading: Reading) -> Format:
@@ -62,7 +63,7 @@ def _named(head: bytes, start: int, final: bool, reading: Reading) -> Format:
         return json.json_format("ndjson", reading.record or ".", reading)
     if name == "json":
         return json.detect(head, start, final, reading)
-    raise UsageError("unknown format")
+    return lines.named(head, start, final, reading)
 
 
 def _content_start(head: bytes) -> int:
