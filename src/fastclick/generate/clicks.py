@@ -93,7 +93,7 @@ def click_columns(
         ms = draw.moments(random, numbers)
         status = statuses.draw(random, count)
         values = [
-            _spell_ids(ids, random_ids),
+            spell_ids(ids, random_ids),
             join(draw.spell_seconds(ms, "%Y-%m-%dT%H:%M:%S."), draw.decimal(ms % 1000, 3), "Z"),
             affiliates.draw(random, count),
             campaigns.draw(random, count),
@@ -116,7 +116,7 @@ def _id_numbers(random: Generator, count: int, unused: int, repeats: float) -> t
     return np.where(new, used - 1, random.integers(used)), int(used[-1])
 
 
-def _spell_ids(numbers: NDArray[np.int64], random_ids: bool) -> pa.Array:
+def spell_ids(numbers: NDArray[np.int64], random_ids: bool) -> pa.Array:
     """32 hex digits. Increasing ids are built as a ULID is: a counter, then noise."""
     counter = numbers.astype(np.uint64)
     noise = draw.scramble(counter)

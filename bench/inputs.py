@@ -1,0 +1,120 @@
+"""Clicks in the shapes that the scenarios need. NDJSON and CSV of one shape hold the same rows."""
+
+import json
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.random import Generator
+
+from bench import releases
+from bench.rig import Rig
+from fastclick import generate
+from fastclick.generate import draw
+from fastclick.generate.clicks import FIELDS, LAYOUTS, click_columns, spell_ids
+from fastclick.generate.draw import Vocabulary, join
+
+Columns = dict[str, pa.Array]
+
+AWKWARD = ['say "hi"', "C:\\Users\\x", "a\tb\nc", "Größe", "日本語のページ", "صفحه", "🎉", "привет", "plain"]
+WIDE = {f"c{n}": "text" if n % 2 else "bigint" for n in range(len(FIELDS) + 1, 100)}
+NESTED = {"utm": "json", "tags": "json"}
+
+
+def plain(rig: Rig, format: str, rows: int, **options: object) -> Path:
+    """Input as `fastclick generate` writes it, or Discogs releases."""
+    name = "-".join([str(rows), *(f"{name}={value}" for name, value in options.items())]) + f".{format}"
+    if format == "releases":
+        return rig.file(name, lambda: releases.dump(rows))
+    if format == "combined":
+        return rig.file(name, lambda: generate.access_log(rows, **options))
+    return rig.file(name, lambda: generate.clicks(rows, format, **options))
+
+
+@dataclass(frozen=True)
+class Clicks:
+    """A share `updates` of them have the id of a click `stored` numbers earlier. No id is in them twice."""
+
+    rows: int
+    start: int = 0
+    stored: int = 0
+    updates: float = 0
+    random_ids: bool = False
+    twist: str = ""  # shuffled, escapes, wide, nested, refused, or cleaned: without the rows that would be refused
+
+    @property
+    def kinds(self) -> dict[str, str]:
+        """The fields, and the type that a reader should give each."""
+        usual = dict.fromkeys(FIELDS, "text") | {"timestamp": "timestamptz", "conversion_value": "numeric(18,6)"}
+        return usual | {"wide": WIDE, "nested": NESTED}.get(self.twist, {})
+
+    def files(self, rig: Rig, format: str, parts: int = 1) -> list[Path]:
+        """The clicks in one file, or cut into several. CSV has no header."""
+        name = "-".join(map(str, vars(self).values()))
+        whole = rig.file(f"{name}.{format}", lambda: self._render(format))
+        if parts == 1:
+            return [whole]
+        return [
+            rig.file(f"{name}.{n}of{parts}.{format}", lambda n=n: self._render(format, n, parts)) for n in range(parts)
+        ]
+
+    def _render(self, format: str, part: int = 0, parts: int = 1) -> Iterator[bytes]:
+        random = np.random.default_rng(self.start)
+        first, end = (self.rows * n // parts for n in (part, part + 1))
+        done = 0
+        escape = LAYOUTS[format].escape
+        options = {"random_ids": self.random_ids, "start": self.start, "repeats": 0, "seed": 0}
+        for columns in click_columns(self.rows, escape, **options):
+            if done >= end:
+                return
+            numbers = np.arange(done, done := done + len(columns["id"]))
+            columns = self._vary(columns, self.start + numbers, random, format)
+            lines = (
+                self._objects(columns) if format == "ndjson" else pc.binary_join_element_wise(*columns.values(), ",")
+            )
+            wanted = (numbers >= first) & (numbers < end)
+            if self.twist == "cleaned":
+                wanted &= pc.not_equal(columns["country"], "XX").to_numpy(zero_copy_only=False)
+            if wanted.any():
+                yield draw.contents(join(lines.filter(wanted), "\n"))
+
+    def _vary(self, columns: Columns, numbers: np.ndarray, random: Generator, format: str) -> Columns:
+        count = len(numbers)
+        columns["id"] = spell_ids(numbers - self.stored * (random.random(count) < self.updates), self.random_ids)
+        if self.twist in ("refused", "cleaned"):
+            columns["country"] = pc.if_else(random.random(count) < 0.01, "XX", columns["country"])
+        elif self.twist == "escapes":
+            for name in ("user_agent", "landing_page"):
+                columns[name] = _awkward_text(format).draw(random, count)
+        elif self.twist == "wide":
+            for name, kind in WIDE.items():
+                digits = draw.decimal(random.integers(10_000, size=count))
+                columns[name] = join("v", digits) if kind == "text" else digits
+        elif self.twist == "nested":
+            values = {
+                "utm": join('{"source":"', columns["affiliate_id"], '","ad":{"slot":', draw.decimal(numbers % 9), "}}"),
+                "tags": join('["', columns["device_type"], '",', draw.decimal(numbers), ",true]"),
+            }
+            for name, text in values.items():
+                columns[name] = join('"', pc.replace_substring(text, '"', '""'), '"') if format == "csv" else text
+        return columns
+
+    def _objects(self, columns: Columns) -> pa.Array:
+        quotes = {name: '"' * (kind in ("text", "timestamptz")) for name, kind in self.kinds.items()}
+        pairs = [join(f'"{name}":{quotes[name]}', values, quotes[name]) for name, values in columns.items()]
+        if self.twist == "shuffled":
+            orders = np.random.default_rng(0).random((len(pairs), len(pairs[0]))).argsort(axis=0)
+            pairs = [pc.choose(order, *pairs) for order in orders]
+        return join("{", pc.binary_join_element_wise(*pairs, ","), "}")
+
+
+def _awkward_text(format: str) -> Vocabulary:
+    random = np.random.default_rng(0)
+    texts = [" ".join(random.choice(AWKWARD, 8)) for _ in range(200)]
+    if format == "csv":
+        return Vocabulary(['"' + text.replace('"', '""') + '"' for text in texts])
+    # Half spell letters outside ASCII as \uXXXX, and half do not.
+    return Vocabulary([json.dumps(text, ensure_ascii=n % 2 == 0)[1:-1] for n, text in enumerate(texts)])

@@ -1,0 +1,117 @@
+"""Reading into Arrow on one core, and converting to Parquet."""
+
+import json
+import sys
+import tempfile
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+import duckdb
+import pyarrow as pa
+
+from bench import dialects, inputs
+from bench.race import FASTCLICK, OURS, Contender, Goal, Race, run, speed
+from bench.rig import Rig
+
+KINDS = inputs.Clicks(0).kinds
+WARM_UP_ROWS = 1000
+PARQUET_COMPRESSION = "snappy"
+_CLICK_COLUMNS = ", ".join("epoch_us(timestamp)" if name == "timestamp" else name for name in list(KINDS)[1:])
+_ACCESS_COLUMNS = "client, remote_user, epoch_us(timestamp), status, bytes, referer, user_agent"
+# The peer leaves the request line whole.
+_REQUEST = "concat(method, ' ', path, '?' || query, ' ', protocol)"
+
+
+def _digest(rows: object, columns: str) -> tuple:
+    db = duckdb.connect()
+    db.register("rows", rows)
+    return db.execute(f"select count(*), sum(hash(concat_ws('|', {columns}))) from rows").fetchone()
+
+
+def _compared_columns(format: str, tool: str) -> str:
+    if format == "releases":
+        return "*columns(*)"
+    if format == "combined":
+        return f"{_ACCESS_COLUMNS}, {_REQUEST if tool == OURS else 'request'}"
+    return f"{'click_id' if tool == OURS else 'id'}, {_CLICK_COLUMNS}"
+
+
+def _pythons(rig: Rig, tool: str) -> dict[str, object]:
+    """DuckDB runs in both environments: ours has the newest, and the peers' has the one its extension pins."""
+    if tool == OURS:
+        return {tool: sys.executable}
+    return {tool: rig.peers_python} | ({f"duckdb {duckdb.__version__}": sys.executable} if tool == "duckdb" else {})
+
+
+@dataclass(frozen=True)
+class Parse:
+    format: str
+    peers: tuple[str, ...]
+    target: float
+
+    def __call__(self, rig: Rig, rows: int) -> Iterator[Race]:
+        path, warm_up = (str(inputs.plain(rig, self.format, count)) for count in (rows, WARM_UP_ROWS))
+        task = {"format": self.format, "path": path, "warm_up": warm_up, "kinds": KINDS}
+        contenders = [
+            self._contender(rig, name, tool, python, task)
+            for tool in (OURS, *self.peers)
+            for name, python in _pythons(rig, tool).items()
+        ]
+        yield Race(rows, contenders, [speed("peers", self.target)], one_core=True)
+
+    def _contender(self, rig: Rig, name: str, tool: str, python: object, task: dict) -> Contender:
+        def rows() -> dict[str, tuple]:
+            with tempfile.TemporaryDirectory(dir=rig.folder) as folder:
+                run(rig.peer("parse.py", tool, json.dumps(task | {"output": folder}), python=python))
+                streams = {path.name: pa.memory_map(str(path)) for path in sorted(Path(folder).iterdir())}
+                columns = _compared_columns(self.format, tool)
+                return {table: _digest(pa.ipc.open_stream(file).read_all(), columns) for table, file in streams.items()}
+
+        command = rig.peer("parse.py", tool, json.dumps(task), python=python)
+        return Contender(name, [command], OURS if tool == OURS else "peers", None if self.format == "xml" else rows)
+
+
+def access_dialects(rig: Rig, rows: int) -> Iterator[Race]:
+    """The same requests in each dialect. None should be much slower than combined, byte for byte."""
+    combined = inputs.plain(rig, "combined", rows)
+    paths = {"combined": combined} | {name: dialects.rewrite(rig, combined, name) for name in dialects.LINES}
+    contenders = []
+    for name, path in paths.items():
+        task = {"format": name, "path": str(path), "warm_up": str(path)}
+        contenders.append(Contender(name, [rig.peer("parse.py", OURS, json.dumps(task), python=sys.executable)], name))
+
+    def rate(race: Race, name: str) -> float:
+        return paths[name].stat().st_size / race.best(name).median()
+
+    goals = [
+        Goal(
+            f"bytes a second of {name}, over combined's",
+            lambda race, n=name: rate(race, n) / rate(race, "combined"),
+            0.5,
+        )
+        for name in dialects.LINES
+    ]
+    yield Race(rows, contenders, goals, one_core=True)
+
+
+def parquet(rig: Rig, rows: int) -> Iterator[Race]:
+    path, output = inputs.plain(rig, "ndjson", rows), rig.folder / "converted.parquet"
+
+    def digest(tool: str) -> tuple:
+        from pyarrow import dataset
+
+        return _digest(dataset.dataset(output), _compared_columns("ndjson", tool))
+
+    task = json.dumps({"path": str(path), "kinds": KINDS, "output": str(output), "compression": PARQUET_COMPRESSION})
+    contenders = [Contender(OURS, [[*FASTCLICK, "convert", path, "-o", output]], OURS, lambda: digest(OURS))]
+    for name, python in _pythons(rig, "duckdb").items():
+        command = rig.peer("load.py", "duckdb_parquet", task, python=python)
+        contenders.append(Contender(name, [command], rows=lambda: digest("duckdb")))
+    yield Race(
+        rows,
+        contenders,
+        [speed("peers", 2)],
+        reset=lambda: output.unlink(missing_ok=True),
+        inspect=lambda: {"file_mb": output.stat().st_size / 1e6},
+    )
