@@ -74,6 +74,13 @@ class Run:
             tables = [target.id for sink in self.feeder.sinks.values() for target in sink.targets.values()]
             self.pipeline.control(ledger.end_reload, tables, ledger.settings_of(self.options.rules.set))
 
+    def load_arrow(self, stream: object) -> None:
+        from fastclick.engine.streams import read_stream
+
+        self.report.files.append(file := FileReport("<arrow>"))
+        binding, blocks = read_stream(stream, self.loader.binder, self.feeder.block_bytes)
+        self.loader.load_stream(file, binding, blocks, self.options.reading, atomic=self.options.running.atomic)
+
     def as_asked(self, work: Callable[[], None], repeatable: bool) -> None:
         """Under --atomic, does the work in one transaction: again after an outage, if it can be repeated."""
         if not self.options.running.atomic:
