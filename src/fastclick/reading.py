@@ -54,7 +54,9 @@ class Block:
     @classmethod
     def of(cls, binding: Binding, parsed: Parsed, data: memoryview, offset: int, line: int, final: bool) -> Self:
         batch = binding.apply(parsed)
-        return cls(binding, batch, data, offset, line, parsed.starts, parsed.ends, parsed.contexts, final, parsed.open_tail)
+        return cls(
+            binding, batch, data, offset, line, parsed.starts, parsed.ends, parsed.contexts, final, parsed.open_tail
+        )
 
     @property
     def size(self) -> int:
@@ -75,7 +77,9 @@ class Block:
             rejected = Rejected(line, self.offset + start, cause, None, None, cause, open_tail)
             if self.binding.keep_raw:
                 reason = f"{cause}: {excerpt}" if excerpt else cause
-                rejected = rejected._replace(reason=reason, raw=bytes(self.data[start:end]), context=self.context(record))
+                rejected = rejected._replace(
+                    reason=reason, raw=bytes(self.data[start:end]), context=self.context(record)
+                )
             described.append(rejected)
         return described
 

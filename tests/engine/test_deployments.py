@@ -185,7 +185,9 @@ def test_a_ledger_from_a_later_release_is_left_alone(load, write, db):
     assert "version 99" in load(write("b", click(2))).error
 
 
-@pytest.mark.parametrize("dsn_text", ["host=/nonexistent password=hunter2", "password=x hunter2", "postgresql://u:hunter2@[/"])
+@pytest.mark.parametrize(
+    "dsn_text", ["host=/nonexistent password=hunter2", "password=x hunter2", "postgresql://u:hunter2@[/"]
+)
 def test_passwords_reach_no_message(cli, write, dsn_text):
     result = cli("load", write("a", click(1)), "--dsn", dsn_text, "--json", exit=(1, 2))
     assert "hunter2" not in result.stdout + result.stderr

@@ -19,8 +19,20 @@ def test_the_report_and_the_summary_balance(cli, write, db):
     write("a.ndjson", clicks([1, 2], country="US") + click(3) + b"{oops\n" + click(1, country="C\0A"))
     result = cli("load", "a.ndjson", "--where", "country", "--json", exit=3)
     report = json.loads(result.stdout)
-    assert [report[name] for name in ("status", "records", "rejected", "filtered", "scrubbed")] == ["ok_with_rejects", 5, 1, 1, 1]
-    assert report["outputs"]["affiliate_clicks"] == {"inserted": 2, "updated": 1, "unchanged": 0, "superseded": 0, "deleted": 0}
+    assert [report[name] for name in ("status", "records", "rejected", "filtered", "scrubbed")] == [
+        "ok_with_rejects",
+        5,
+        1,
+        1,
+        1,
+    ]
+    assert report["outputs"]["affiliate_clicks"] == {
+        "inserted": 2,
+        "updated": 1,
+        "unchanged": 0,
+        "superseded": 0,
+        "deleted": 0,
+    }
     assert "5 records: 3 written, 1 filtered, 1 rejected" in result.stderr and "--encoding" in result.stderr
 
 
@@ -42,7 +54,10 @@ def test_a_terminal_gets_a_progress_bar(cli, write, db):
 
 
 def wait_for_rows(rows):
-    while not rows("select count(*) from pg_class where relname = 'access_log'")[0] or not rows("select count(*) from access_log")[0]:
+    while (
+        not rows("select count(*) from pg_class where relname = 'access_log'")[0]
+        or not rows("select count(*) from access_log")[0]
+    ):
         time.sleep(0.01)
 
 

@@ -84,7 +84,9 @@ def test_loads_equal_the_model(load, write, db, rows, span_bytes, monkeypatch, c
             report = load(*paths, table="t", workers=running["workers"], **rules)
             assert (report.failure, report.records, report.rejected) == ("", len(records), rejected)
             assert sum(sum(vars(counts).values()) for counts in report.outputs.values()) == len(records) - rejected
-            assert rows("select * from t order by id") == [(id, *row.values()) for id, row in sorted(self.table.items())]
+            assert rows("select * from t order by id") == [
+                (id, *row.values()) for id, row in sorted(self.table.items())
+            ]
 
     quick = settings(
         max_examples=15, stateful_step_count=6, deadline=None, derandomize=True, suppress_health_check=list(HealthCheck)

@@ -62,8 +62,14 @@ def test_postbacks_only_update(load, write, rows):
     load(write("1", clicks([1, 2], country="US")))
     postbacks = ndjson({"id": "1", "conversion_value": 9.5}, {"id": "404", "conversion_value": 1})
     report = load(write("2", postbacks), job="clicks", on_missing="reject")
-    assert rows("select conversion_value::float, country from affiliate_clicks order by click_id") == [(9.5, "US"), (0, "US")]
-    assert (report.rejected, rows("select line, reason from fastclick.rejects")) == (1, [(2, "no stored row has this key")])
+    assert rows("select conversion_value::float, country from affiliate_clicks order by click_id") == [
+        (9.5, "US"),
+        (0, "US"),
+    ]
+    assert (report.rejected, rows("select line, reason from fastclick.rejects")) == (
+        1,
+        [(2, "no stored row has this key")],
+    )
 
 
 def test_partial_updates_need_no_required_column_and_burn_no_serial(load, write, db, rows):
@@ -123,7 +129,9 @@ def test_a_key_without_an_index_gets_the_ddl(load, write, db):
 
 def test_odd_names_stay_names(load, write, db, rows):
     table = '"My Schema"."it\'s 100% $$; --"'
-    db.execute(f'create schema "My Schema"; create table {table} (r int primary key, "lo %s\'$$" text, a int check (a > 0))')
+    db.execute(
+        f'create schema "My Schema"; create table {table} (r int primary key, "lo %s\'$$" text, a int check (a > 0))'
+    )
     records = ndjson({"r": 1, "x": "p", "a": 1}, {"r": 1, "x": "q"}, {"r": 2, "a": 0})
     report = load(write("it's 100%.json", records), table=table, map={"lo %s'$$": "x"})
     assert (report.error, report.rejected, rows(f"select * from {table}")) == ("", 1, [(1, "q", 1)])
@@ -152,7 +160,9 @@ def test_a_parent_keeps_only_its_latest_children(load, write, rows, span_bytes, 
     span_bytes(size)
     job = write("job.yaml", FAMILY % "update")
     a, b, c = ({"sku": sku, "n": 1} for sku in "abc")
-    first = ndjson({"id": 1, "items": [a, b]}, {"id": 2, "items": [a]}, {"id": 3, "items": [a, b]}, {"id": 3, "items": [c]})
+    first = ndjson(
+        {"id": 1, "items": [a, b]}, {"id": 2, "items": [a]}, {"id": 3, "items": [a, b]}, {"id": 3, "items": [c]}
+    )
     load(write("1", first), job=job)
     report = load(write("2", ndjson({"id": 1, "items": [b, c, {"sku": "c", "n": 7}]}, {"id": 2, "items": []})), job=job)
     assert rows("select order_id, sku, n from items order by 1, 2") == [(1, "b", 1), (1, "c", 7), (3, "c", 1)]
@@ -204,6 +214,8 @@ def test_sums_add_to_what_is_stored(load, write, rows, span_bytes, size):
 def test_a_refused_sum_rejects_only_its_records(load, write, db, rows, span_bytes):
     span_bytes(200)
     db.execute("create table totals (k int primary key check (k < 2), hits int, total int, low int, first int)")
-    report = load(write("1", ndjson(*({"k": 2 if v == 77 else v % 2, "v": 1} for v in range(100)))), job=write("j.yaml", SUMS))
+    report = load(
+        write("1", ndjson(*({"k": 2 if v == 77 else v % 2, "v": 1} for v in range(100)))), job=write("j.yaml", SUMS)
+    )
     assert (report.rejected, rows("select hits from totals order by k")) == (1, [50, 49])
     assert rows("select line from fastclick.rejects") == [78]

@@ -40,7 +40,9 @@ SERVER = [
     _flag("local", bool, "Use the private server, and start it if need be."),
 ]
 READING = [
-    _flag("format", str, "A format's name, or apache:, nginx: or goaccess: and a format string. Else detected.", "NAME"),
+    _flag(
+        "format", str, "A format's name, or apache:, nginx: or goaccess: and a format string. Else detected.", "NAME"
+    ),
     _flag("record", str, "Where the records are in a JSON or XML document.", "PATH"),
     _flag("delimiter", str, "The CSV delimiter. Else detected.", "CHAR"),
     _flag("decimal", str, "The decimal mark, . or ,", "CHAR"),

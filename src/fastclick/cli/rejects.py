@@ -28,7 +28,9 @@ def rejects(
     dsn: str | None,
     file: Annotated[str | None, typer.Option(metavar="PATH", help="Only those of this file.")] = None,
     run: common.RunId = None,
-    limit: Annotated[int | None, typer.Option(metavar="N", min=1, help="List the first N. Else 50; all in JSON.")] = None,
+    limit: Annotated[
+        int | None, typer.Option(metavar="N", min=1, help="List the first N. Else 50; all in JSON.")
+    ] = None,
     counts: Annotated[bool, typer.Option("--counts", help="Count them by reason.")] = False,
     export: Annotated[str | None, typer.Option(metavar="FILE", help="Write their original bytes; - is stdout.")] = None,
     retry: Annotated[bool, typer.Option("--retry", help="Load them again, with any rules given now.")] = False,

@@ -31,7 +31,9 @@ class Turn:
     run: int
     number: int
     generation: int
-    careful: bool  # only a span that runs alone may be, or a foreign key to an earlier span's row would reject good rows
+    careful: (
+        bool  # only a span that runs alone may be, or a foreign key to an earlier span's row would reject good rows
+    )
     durable: bool
 
 

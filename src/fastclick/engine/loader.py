@@ -201,7 +201,9 @@ class Loader:
         if mode == "sum":
             raise UsageError("--reload would count these records twice in a rollup: use `fastclick rebuild`")
         if mode == "append" and not running.allow_duplicates:
-            raise UsageError("--reload would append these rows again: add --allow-duplicates, or use `fastclick rebuild`")
+            raise UsageError(
+                "--reload would append these rows again: add --allow-duplicates, or use `fastclick rebuild`"
+            )
 
     def _fail(self, item: Item, error: InputError) -> None:
         message = str(error) if self._keep_raw else error.message

@@ -144,7 +144,9 @@ class FileProgress:
             batch = block.binding.apply(self._format.parser(block.binding.plan).parse(earlier, True))
         except InputError:
             return Reread(entry.id, block.offset + start)
-        rows = [_from_record(each, 0 if is_own else batch.records) for each, is_own in zip(batch.rows, own, strict=True)]
+        rows = [
+            _from_record(each, 0 if is_own else batch.records) for each, is_own in zip(batch.rows, own, strict=True)
+        ]
         return Reread(entry.id, block.offset + start, rows)
 
 

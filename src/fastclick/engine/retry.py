@@ -40,7 +40,9 @@ class Retry:
         run.report.records += unreadable
         run.report.rejected += unreadable
         if unreadable:
-            run.report.notes.append(f"{unreadable:,} rejects stay as they are: their text was not kept, or is no record")
+            run.report.notes.append(
+                f"{unreadable:,} rejects stay as they are: their text was not kept, or is no record"
+            )
 
     def _one(self, reject: Row) -> bool:
         if reject["raw"] is None:
@@ -66,7 +68,9 @@ class Retry:
         if path not in self._files:
             self._files[path] = FileReport(path)
             self._run.report.files.append(self._files[path])
-        origin = Origin(self._files[path], path, retry_options(format.reading, options.rules, binding), reject["target"], entry)
+        origin = Origin(
+            self._files[path], path, retry_options(format.reading, options.rules, binding), reject["target"], entry
+        )
         piece = piece_of(origin, block, [0] * len(binding.outputs))
         piece.size, piece.retried = piece.size + PIECE_BYTES, reject["id"]
         self._run.feeder.add(self._run.feeder.sink(binding, late=not self._overwrite), piece)

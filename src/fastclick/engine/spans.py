@@ -31,7 +31,9 @@ class Origin:
     entry: str | None
 
     def store(self, block: Block, rejects: Sequence[Reject]) -> list[StoredReject]:
-        return [StoredReject(self.target, self.entry, self.path, *each, self.options) for each in block.describe(rejects)]
+        return [
+            StoredReject(self.target, self.entry, self.path, *each, self.options) for each in block.describe(rejects)
+        ]
 
 
 @dataclass

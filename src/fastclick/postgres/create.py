@@ -32,7 +32,9 @@ def _create(connection: Connection, outputs: list[Output], spelling: Spelling) -
     inserting = [output for output in outputs if output.on_missing == "insert"]
     lines = []
     for column in columns.values():
-        default = None if column.default is None else wire.constant_sql(connection, column.default, column.type, spelling)
+        default = (
+            None if column.default is None else wire.constant_sql(connection, column.default, column.type, spelling)
+        )
         always = all(any(c.name == column.name and c.required for c in output.columns) for output in inserting)
         lines.append(
             f"{quote(column.name)} {column.type.sql}"

@@ -138,7 +138,9 @@ def _field(connection: Connection, index: int, column: Column, relation: Relatio
         default = f"({attribute.default})::{attribute.bare_type}"
         if attribute.constant_default and not as_text:
             fill = wire.evaluate(connection, default)
-    elif column.default is not None and (constant := wire.constant_sql(connection, column.default, column.type, spelling)):
+    elif column.default is not None and (
+        constant := wire.constant_sql(connection, column.default, column.type, spelling)
+    ):
         default = f"{constant}::{attribute.bare_type}"
         fill = None if as_text else wire.encode_constant(column.default, wire_type, spelling)
     return Field(index, column, attribute, wire_type, as_text, default, fill)

@@ -28,7 +28,10 @@ def can_fold(lane: Lane) -> bool:
 
 def round_statements(destination: Destination, children: Sequence[Destination], fold: bool) -> list[str]:
     if not destination.key:
-        return [f"{_insert(destination, _source(destination))}; GET DIAGNOSTICS a = ROW_COUNT", _count(destination, "inserted")]
+        return [
+            f"{_insert(destination, _source(destination))}; GET DIAGNOSTICS a = ROW_COUNT",
+            _count(destination, "inserted"),
+        ]
     statements = []
     if not destination.inserts:
         statements += _refuse(destination, f"NOT {_stored(destination)}", "no stored row has this key")
@@ -198,7 +201,9 @@ def _contradicts(destination: Destination) -> str:
     for field in destination.fields:
         stored, merged = f"t.{field.name}", _merged(destination, field)
         if field.column.name == destination.output.rest:
-            tests.append(f"{stored} IS NOT NULL AND ({merged}::jsonb || {stored}::jsonb) IS DISTINCT FROM {merged}::jsonb")
+            tests.append(
+                f"{stored} IS NOT NULL AND ({merged}::jsonb || {stored}::jsonb) IS DISTINCT FROM {merged}::jsonb"
+            )
         elif field not in destination.key:
             others = [merged, field.default] if field.default and not field.varying_default else [merged]
             differs = (f"{field.comparable(stored)} IS DISTINCT FROM {field.comparable(other)}" for other in others)
@@ -220,8 +225,12 @@ def _set_aside(destination: Destination, children: Sequence[Destination], condit
     """Takes rows out of staging, with their children, and leaves their number in `a`."""
     steps = [f"gone AS (DELETE FROM {stage(destination)} s WHERE {_IN_ROUND} AND {condition} RETURNING s.*)"]
     for child in children:
-        same = " AND ".join(f"{own.value('k')} = {field.value()}" for field, own in zip(destination.key, child.key, strict=False))
-        steps.append(f"k{child.place} AS (DELETE FROM {stage(child)} k USING gone s WHERE k.record = s.record AND {same})")
+        same = " AND ".join(
+            f"{own.value('k')} = {field.value()}" for field, own in zip(destination.key, child.key, strict=False)
+        )
+        steps.append(
+            f"k{child.place} AS (DELETE FROM {stage(child)} k USING gone s WHERE k.record = s.record AND {same})"
+        )
     return f"WITH {', '.join(steps)} SELECT count(*) INTO a FROM gone"
 
 
@@ -240,7 +249,9 @@ def _match(key: Sequence[Field], alias: str = "s") -> str:
 
 def _stored(destination: Destination, condition: str = "true") -> str:
     # OFFSET 0 keeps this one index probe a row, whatever the planner believes about a table that is growing fast.
-    return f"EXISTS (SELECT FROM {destination.relation.name} t WHERE {_match(destination.key)} AND {condition} OFFSET 0)"
+    return (
+        f"EXISTS (SELECT FROM {destination.relation.name} t WHERE {_match(destination.key)} AND {condition} OFFSET 0)"
+    )
 
 
 def _older(newest: Field) -> str:

@@ -15,7 +15,9 @@ def require(connection: Connection, needs: Iterable[tuple[str, str, str]]) -> No
     role, *held = connection.execute(
         f"SELECT quote_ident(current_user), {', '.join(_test(*need) for need in needs)}"
     ).fetchall()[0]
-    grants = [f"GRANT {p} ON {kind} {name} TO {role};" for (p, kind, name), ok in zip(needs, held, strict=True) if not ok]
+    grants = [
+        f"GRANT {p} ON {kind} {name} TO {role};" for (p, kind, name), ok in zip(needs, held, strict=True) if not ok
+    ]
     if grants:
         raise DatabaseError(f"permission denied for role {role}. Have an owner run:\n  " + "\n  ".join(grants))
 

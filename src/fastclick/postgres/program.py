@@ -86,7 +86,9 @@ def _body(lanes: Sequence[Lane], staged: Collection[int], folded: Collection[int
         for member in members:
             children = [child for child, root in lane.children if root is member]
             statements += merge.round_statements(member, children, member.place in folded)
-        rounds = " UNION ".join(f"SELECT DISTINCT s.round FROM {merge.stage(m)} s WHERE {merge.IN_BLOCK}" for m in members)
+        rounds = " UNION ".join(
+            f"SELECT DISTINCT s.round FROM {merge.stage(m)} s WHERE {merge.IN_BLOCK}" for m in members
+        )
         if members[0].key or len(members) > 1:
             parts.append(f"FOREACH r IN ARRAY ARRAY ({rounds} ORDER BY 1) LOOP {'; '.join(statements)}; END LOOP")
         else:

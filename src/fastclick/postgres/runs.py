@@ -8,7 +8,16 @@ from typing import NamedTuple
 
 from fastclick.errors import DatabaseError
 from fastclick.options import Rules
-from fastclick.postgres.connection import OUT_OF_TURN, TOO_MANY_REJECTS, Connection, is_direct, literal, one, storable, transaction
+from fastclick.postgres.connection import (
+    OUT_OF_TURN,
+    TOO_MANY_REJECTS,
+    Connection,
+    is_direct,
+    literal,
+    one,
+    storable,
+    transaction,
+)
 from fastclick.postgres.schema import RUN_LOCKS
 from fastclick.report import Report
 

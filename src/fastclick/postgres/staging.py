@@ -77,7 +77,9 @@ class Staging:
 
     def withdraw(self, destinations: Sequence[Destination], records: list[int]) -> None:
         for destination in destinations:
-            self._connection.execute(f"DELETE FROM {merge.stage(destination)} WHERE record = ANY (%s::int[])", [records])
+            self._connection.execute(
+                f"DELETE FROM {merge.stage(destination)} WHERE record = ANY (%s::int[])", [records]
+            )
 
     def run(self, block: str, indexes: Sequence[tuple[Destination, str]]) -> list[int]:
         """Runs a program, with indexes on columns of staging tables that last as long, and returns its counts."""

@@ -93,7 +93,9 @@ class LedgerView:
     def _of_files(self) -> str:
         tests = []
         if self._scope.tables:
-            tests.append(f"target IN (SELECT id FROM fastclick.targets WHERE name = ANY ({names_of(self._scope.tables)}))")
+            tests.append(
+                f"target IN (SELECT id FROM fastclick.targets WHERE name = ANY ({names_of(self._scope.tables)}))"
+            )
         if self._scope.run is not None:
             tests.append(f"run = {self._scope.run:d}")
         if self._scope.path is not None:

@@ -132,7 +132,9 @@ class Writer:
         for i, (child, parent) in enumerate(lane.children, len(lane.roots)):
             if parent is root:
                 own = routed.rows[i]
-                fresh = np.isin(routed.visits[i], routed.visits[0][new]) & (routed.rounds[i] == 0) & _copyable(child, own)
+                fresh = (
+                    np.isin(routed.visits[i], routed.visits[0][new]) & (routed.rounds[i] == 0) & _copyable(child, own)
+                )
                 self._copy(child, own, _order(child, own, fresh))
                 left[i] = masks[i] & ~fresh
         return left
