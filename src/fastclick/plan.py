@@ -75,7 +75,7 @@ class Selected:
 
 @dataclass
 class Parsed:
-    """The whole records at the start of a block. Malformed and ignored ones are counted, and have rows of no meaning."""
+    """The whole records at the start of a block. Malformed and ignored ones count, and have rows of no meaning."""
 
     consumed: int  # bytes that the next call must not see again
     starts: NDArray[np.int64]  # per record, within the block

@@ -195,6 +195,6 @@ def _refuse_wrong_format(block: Block, format: Format) -> None:
     if needs_flag or (first >= FEWEST_RECORDS and 2 * len(failed) > first):
         (shown,) = block.describe(failed[:1])
         raise InputError(
-            f"{len(failed)} of the first {first} records fail, read as {format.name}; line {shown.line}: {shown.reason}",
+            f"{len(failed)} of the first {first} records fail as {format.name}; line {shown.line}: {shown.reason}",
             (shown.raw or b"")[:200].decode(errors="replace"),
         )

@@ -1,4 +1,4 @@
-"""Whatever is done to a load, it ends with the rows of a clean one. FASTCLICK_FAULTS sets how many faults each job gets."""
+"""Whatever is done to a load, it ends with the rows of a clean one. FASTCLICK_FAULTS sets the faults per job."""
 
 import gzip
 import json

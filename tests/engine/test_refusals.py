@@ -31,7 +31,8 @@ SETUPS = {
     ),
     "domain": ("create domain d as text check (value <> 'bad'); create table t (id int primary key, v d)", "d_check"),
     "no partition": (
-        "create table t (id int, v text) partition by range (v); create table t1 partition of t for values from ('0') to ('a')",
+        "create table t (id int, v text) partition by range (v);"
+        " create table t1 partition of t for values from ('0') to ('a')",
         "no partition",
     ),
 }
@@ -85,7 +86,8 @@ def test_a_record_is_rejected_from_all_outputs(load, write, db, rows):
 def test_a_schema_error_stops_the_run_and_rejects_nothing(load, write, db, rows):
     db.execute(
         "create table t (id int); create function f() returns trigger language plpgsql as"
-        " $$ begin perform from gone; return new; end $$; create trigger f before insert on t for each row execute function f()"
+        " $$ begin perform from gone; return new; end $$;"
+        " create trigger f before insert on t for each row execute function f()"
     )
     report = load(write("a", ndjson({"id": 1})), table="t")
     assert "gone" in report.error and report.files[0].status == "failed"

@@ -44,7 +44,7 @@ def rejects(
 
     if counts + retry + (export is not None) > 1:
         raise UsageError("give one of --counts, --export and --retry")
-    path = file if file in (None, "-") or "://" in file else os.path.abspath(file)  # type: ignore[operator, arg-type]
+    path = file if file is None or file in ("-", "<arrow>") or "://" in file else os.path.abspath(file)
     scope = Scope(jobs.tables_of(options) or (), run, path)
     if retry:
         from fastclick.api import run_retry

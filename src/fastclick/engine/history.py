@@ -53,7 +53,7 @@ class History:
         self._request = _request(options, pipeline.control(catalog.search_path))
         self._entries: dict[bytes | str, list[Entry]] = {}
         self._met: set[bytes | str] = set()
-        self.storable = pipeline.control(lambda connection: lambda text: storable(connection, text))
+        self._connection = pipeline.control(lambda connection: connection)  # only to ask for its encoding
 
     def find_seen(self, sources: Sequence[Source]) -> dict[str, Seen]:
         """By signature, the files that need not even be read."""
@@ -72,7 +72,8 @@ class History:
         self._entries = {}
         if files:
             for entry in self._pipeline.control(ledger.find_entries, self.settings, *zip(*keys, strict=True)):
-                for key in {entry.head, entry.opening, entry.path}:
+                own: set[bytes | str] = {entry.head, entry.opening, entry.path}
+                for key in own:
                     self._entries.setdefault(key, []).append(entry)
 
     def judge(self, file: Surveyed, binding: Binding, group: Sequence[Surveyed], tick: Callable[[], None]) -> Known:
@@ -114,7 +115,7 @@ class History:
         ]
 
     def _keys(self, file: Surveyed) -> tuple[bytes, bytes, str]:
-        return file.first_digest, file.opening, self.storable(file.source.path)
+        return file.first_digest, file.opening, storable(self._connection, file.source.path)
 
     def _target(self, table: str) -> Target | None:
         if table not in self.tables and (target := self._pipeline.control(targets.judge, table)):

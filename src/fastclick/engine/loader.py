@@ -76,7 +76,7 @@ class Loader:
     def load_stream(
         self, report: FileReport, binding: Binding, blocks: Iterator[Block], reading: Reading, atomic: bool
     ) -> None:
-        """What cannot be read twice has no history. So it loads whole or not at all, unless repeating it is harmless."""
+        """What cannot be read twice has no history. So it loads whole or not at all, unless a repeat is harmless."""
         self.bindings[binding] = None
         feeder = self._feeder
         feeder.path = report.path
@@ -125,8 +125,8 @@ class Loader:
             for group in groups:
                 files = [file for file in group if isinstance(file, Surveyed)]
                 with ExitStack() as stack:
-                    for file in files:
-                        stack.callback(file.close)
+                    for opened in files:
+                        stack.callback(opened.close)
                     history.look_up(files)
                     sightings: list[Sighting] = []
                     for file, item in zip(group, remaining, strict=False):

@@ -25,7 +25,7 @@ from fastclick.tables import Rows
 
 
 def retry_options(reading: Reading, rules: Rules, binding: Binding) -> str:
-    """The options as JSON, with all that was detected or chosen pinned, since one record could lead to other choices."""
+    """The options as JSON, with all that was detected or chosen pinned: one record could lead to other choices."""
     pinned = replace(rules, job=rules.job or binding.job)
     if rules.job and os.path.isfile(rules.job):
         pinned = replace(pinned, job=os.path.abspath(rules.job))

@@ -192,7 +192,7 @@ class Pipeline:
             raise Rewind(smaller=smaller, by_record=by_record)
 
     def wait_for_rivals(self, heads: list[bytes]) -> None:
-        """Two runs on one file would only undo each other's work, so the one that lost waits while the other goes on."""
+        """Two runs on one file would only undo each other's work, so the loser waits while the other goes on."""
         started = moved = time.monotonic()
         last = None
         while (progress := self._control.call(runs.rivals_progress, self.run, heads)) is not None:

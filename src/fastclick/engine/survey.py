@@ -2,7 +2,7 @@
 
 import threading
 from collections import deque
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 
@@ -66,7 +66,7 @@ def read_all(source: Source, encoding: str | None) -> Iterator[memoryview]:
 
 def survey(
     sources: Sequence[Source], reading: Reading, threads: int, idle: Callable[[], None]
-) -> Iterator[list[Surveyed | InputError]]:
+) -> Generator[list[Surveyed | InputError], None, None]:
     """Yields the sources in order, in groups, while the next group is being opened. The caller closes each file."""
     stop = threading.Event()
 

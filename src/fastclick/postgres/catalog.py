@@ -146,9 +146,9 @@ def find_table(connection: Connection, name: str) -> Relation | None:
     keys = [[int(number) for number in key.strip("{}").split(",")] for key in table.keys]
     unique = tuple(tuple(columns[number].name for number in key) for key in keys if set(key) <= set(columns))
     return Relation(
-        table.name,
-        tuple(columns.values()),
-        unique,
+        name=table.name,
+        columns=tuple(columns.values()),
+        unique=unique,
         inferred=table.comment == INFERRED,
         partitioned=table.relkind == "p",
         row_security=table.row_security,

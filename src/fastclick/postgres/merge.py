@@ -127,8 +127,8 @@ def _folded(destination: Destination) -> str:
         return f"(SELECT DISTINCT ON ({key}) * FROM {rows} s ORDER BY {key}, n DESC)"
     if newest := destination.newest:
         rows = (
-            f"(SELECT * FROM (SELECT *, max({newest.staged}) OVER (PARTITION BY {key} ORDER BY n) AS best FROM {rows} s) s"
-            f" WHERE ({newest.staged} < best) IS NOT TRUE)"
+            f"(SELECT * FROM (SELECT *, max({newest.staged}) OVER (PARTITION BY {key} ORDER BY n) AS best"
+            f" FROM {rows} s) s WHERE ({newest.staged} < best) IS NOT TRUE)"
         )
     gathered, chosen = ["max(n) AS n"], ["n"]
     for field in destination.fields:
@@ -140,8 +140,9 @@ def _folded(destination: Destination) -> str:
         elif field.column.name == destination.output.rest:
             gathered.append(f"array_agg({name}::jsonb ORDER BY n) {present}")
             chosen.append(
-                f"(SELECT jsonb_object_agg(e.key, e.value ORDER BY x.n) FROM unnest({name}) WITH ORDINALITY x(object, n),"
-                f" jsonb_each(x.object) e)::{field.wire_type.sql} AS {name}"
+                "(SELECT jsonb_object_agg(e.key, e.value ORDER BY x.n)"
+                f" FROM unnest({name}) WITH ORDINALITY x(object, n), jsonb_each(x.object) e)"
+                f"::{field.wire_type.sql} AS {name}"
             )
         else:
             # Arrays of different lengths cannot be gathered as they are.
@@ -214,7 +215,7 @@ def _contradicts(destination: Destination) -> str:
 def _refuse(destination: Destination, condition: str, reason: str) -> list[str]:
     """A record with no other row is set aside. One with others fails its block, so that they are undone too."""
     return [
-        f"WITH gone AS (DELETE FROM {stage(destination)} s WHERE {_IN_ROUND} AND {condition} RETURNING s.record, s.solo),"
+        f"WITH gone AS (DELETE FROM {stage(destination)} s WHERE {_IN_ROUND} AND {condition} RETURNING s.*),"
         f" noted AS (INSERT INTO {REFUSALS} SELECT record, '{OWN_REFUSAL}', '{reason}' FROM gone)"
         " SELECT count(*) INTO a FROM gone WHERE solo = 0",
         f"IF a > 0 THEN RAISE '{reason}' USING ERRCODE = '{OWN_REFUSAL}'; END IF",

@@ -23,7 +23,8 @@ _CAREFUL = """
     good bigint := {good}; singles_until int := 0; retried int := -1; kept bigint[]; detail text; subject text;
 BEGIN
     WHILE lo < {records} LOOP
-        hi := least({records}, lo + CASE WHEN lo < singles_until THEN 1 ELSE least({largest}, greatest(4, good / 16)) END);
+        hi := lo + CASE WHEN lo < singles_until THEN 1 ELSE least({largest}, greatest(4, good / 16)) END;
+        hi := least(hi, {records});
         kept := counts;
         BEGIN
             {body};

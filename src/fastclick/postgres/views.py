@@ -35,9 +35,10 @@ class LedgerView:
 
     def runs(self, limit: int) -> list[Row]:
         return self._rows(
-            "SELECT id, command, state AS status, started_at, ended_at, tables, records, rejected, filtered, bytes_done,"
-            " bytes_total, extract(epoch FROM coalesce(ended_at, seen_at) - started_at)::float8 AS seconds, outputs,"
-            f" rules, host, pid, error FROM fastclick.run_states WHERE {self._of_runs()} ORDER BY id DESC LIMIT {limit:d}"
+            "SELECT id, command, state AS status, started_at, ended_at, tables, records, rejected, filtered,"
+            " bytes_done, bytes_total, extract(epoch FROM coalesce(ended_at, seen_at) - started_at)::float8 AS seconds,"
+            " outputs, rules, host, pid, error"
+            f" FROM fastclick.run_states WHERE {self._of_runs()} ORDER BY id DESC LIMIT {limit:d}"
         )
 
     def since_success(self) -> timedelta | None:
@@ -51,8 +52,8 @@ class LedgerView:
 
     def files(self, limit: int) -> list[Row]:
         return self._rows(
-            "SELECT path, t.name AS table, settings::json AS set, complete, done AS bytes, records, rejected, run, loaded_at"
-            f" FROM fastclick.files JOIN fastclick.targets t ON t.id = target WHERE {self._of_files()}"
+            "SELECT path, t.name AS table, settings::json AS set, complete, done AS bytes, records, rejected, run,"
+            f" loaded_at FROM fastclick.files JOIN fastclick.targets t ON t.id = target WHERE {self._of_files()}"
             f" ORDER BY loaded_at DESC, path LIMIT {limit:d}"
         )
 
@@ -68,7 +69,8 @@ class LedgerView:
         last = self._exists and one(self._connection, "SELECT max(id) FROM fastclick.rejects")
         within = f"r.id <= {last or 0} AND {self._of_files()}"
         for group in self._rows(
-            f"SELECT run, path, file, target FROM fastclick.rejects r WHERE {within} GROUP BY 1, 2, 3, 4 ORDER BY min(id)"
+            f"SELECT run, path, file, target FROM fastclick.rejects r WHERE {within}"
+            " GROUP BY 1, 2, 3, 4 ORDER BY min(id)"
         ):
             file = "file IS NULL" if group["file"] is None else f"file = {literal(group['file'])}"
             same = " AND ".join(f"{name} = {literal(group[name])}" for name in ("run", "path", "target"))

@@ -75,7 +75,7 @@ def evaluate(connection: Connection, expression: str) -> bytes | None:
     """The binary form of a constant SQL expression."""
     with psycopg.RawCursor(connection) as cursor:
         result = cursor.execute(f"SELECT {expression}", binary=True).pgresult
-        value = result and result.get_value(0, 0)
+        value = None if result is None else result.get_value(0, 0)
         return None if value is None else bytes(value)
 
 

@@ -92,7 +92,7 @@ class Writer:
                 raise DatabaseError(f"no record has a value for the column {first.subject}, which needs one: use --map")
 
     def retract(self, all_rows: Sequence[Rows]) -> None:
-        """Takes back the rows of a record that was loaded cut off. In a merging output, the whole record corrects it."""
+        """Takes back the rows of a record that was loaded cut off. In a merging output, the whole one corrects it."""
         for destination, rows in zip(self._sink.destinations, all_rows, strict=True):
             if destination.output.mode == "merge" or not (count := len(rows.records)):
                 continue
@@ -166,8 +166,9 @@ class Writer:
                 return candidates
         match = " AND ".join(f"t.{field.name} = k.{field.staged}" for field in key)
         found = ask(
-            f"SELECT coalesce(string_agg(int4send(n::int - 1), ''), '') FROM unnest({', '.join(arrays)}) WITH ORDINALITY"
-            f" k({', '.join(field.staged for field in key)}, n) WHERE EXISTS (SELECT FROM {table} t WHERE {match} OFFSET 0)",
+            "SELECT coalesce(string_agg(int4send(n::int - 1), ''), '')"
+            f" FROM unnest({', '.join(arrays)}) WITH ORDINALITY k({', '.join(field.staged for field in key)}, n)"
+            f" WHERE EXISTS (SELECT FROM {table} t WHERE {match} OFFSET 0)",
             candidates,
         )
         stored = np.frombuffer(found, ">i4")  # type: ignore[call-overload]
