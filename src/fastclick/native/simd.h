@@ -147,7 +147,7 @@ typedef struct {
     size_t covered;       /* its size */
     const uint8_t *end;   /* of the block */
     fc_byte_set set;
-    uint64_t bits[FC_STRETCH / 64 + 1];
+    uint64_t bits[FC_STRETCH / 64 + 2]; /* two clear words follow those in use */
 } fc_scanner;
 
 static inline void fc_scanner_start(fc_scanner *scanner, fc_byte_set set, const uint8_t *end) {
@@ -164,7 +164,7 @@ __attribute__((noinline)) static const uint8_t *fc_scan_further(fc_scanner *scan
             scanner->start = from;
             scanner->covered = left < FC_STRETCH ? left : FC_STRETCH;
             fc_mark_bytes(&scanner->set, from, scanner->covered, scanner->bits);
-            scanner->bits[(scanner->covered + 63) / 64] = 0;
+            memset(scanner->bits + (scanner->covered + 63) / 64, 0, 16);
             at = 0;
         }
         uint64_t word = scanner->bits[at / 64] >> at % 64;
@@ -176,25 +176,48 @@ __attribute__((noinline)) static const uint8_t *fc_scan_further(fc_scanner *scan
     return scanner->end;
 }
 
-/* The first member at or after `from`, else the block's end. One unaligned load sees 57 bytes or more. */
+/* The first member at or after `from`, else the block's end. One unaligned load sees 57 bytes or more, and two
+ * cover most long values without a call. */
 static inline __attribute__((always_inline)) const uint8_t *fc_scan(fc_scanner *scanner, const uint8_t *from) {
     size_t at = (size_t)(from - scanner->start);
     if (__builtin_expect(at < scanner->covered, 1)) {
-        uint64_t word = fc_load_word((const uint8_t *)scanner->bits + at / 8) >> at % 8;
-        if (__builtin_expect(word != 0, 1)) return from + __builtin_ctzll(word);
+        const uint8_t *bits = (const uint8_t *)scanner->bits + at / 8;
+        uint64_t word = fc_load_word(bits) >> at % 8;
+        if (__builtin_expect(word != 0, 1)) return from + (unsigned)__builtin_ctzll(word);
+        word = fc_load_word(bits + 8);
+        if (word) return from + (64 - at % 8) + (unsigned)__builtin_ctzll(word);
     }
     return fc_scan_further(scanner, from);
 }
 
 typedef uint64_t fc_words2 __attribute__((vector_size(16), aligned(1), may_alias));
 
+/* 32 bytes, of which the first `size` have all their bits set. */
+static inline const uint8_t *fc_head_mask(size_t size) {
+    static const uint64_t window[8] = {UINT64_MAX, UINT64_MAX, UINT64_MAX, UINT64_MAX};
+    return (const uint8_t *)window + 32 - size;
+}
+
 /* Whether the first `size` bytes are equal, up to 32. Both sides must have 32 bytes to read. */
 static inline int fc_same_head(const uint8_t *left, const uint8_t *right, size_t size) {
-    static const uint64_t window[8] = {UINT64_MAX, UINT64_MAX, UINT64_MAX, UINT64_MAX};
     const fc_words2 *a = (const fc_words2 *)left, *b = (const fc_words2 *)right;
-    const fc_words2 *mask = (const fc_words2 *)((const uint8_t *)window + 32 - size);
+    const fc_words2 *mask = (const fc_words2 *)fc_head_mask(size);
     fc_words2 difference = ((a[0] ^ b[0]) & mask[0]) | ((a[1] ^ b[1]) & mask[1]);
     return !(difference[0] | difference[1]);
+}
+
+static inline uint64_t fc_fold_product(uint64_t a, uint64_t b) {
+    __uint128_t product = (__uint128_t)a * b;
+    return (uint64_t)product ^ (uint64_t)(product >> 64);
+}
+
+/* A hash of the first `size` of 32 readable bytes. It has no branch on the size, which could not be predicted. */
+static inline uint64_t fc_hash_head(const uint8_t *data, size_t size, uint64_t seed) {
+    const uint8_t *mask = fc_head_mask(size);
+#define FC_WORD(i) ((fc_load_word(data + 8 * i) & fc_load_word(mask + 8 * i)) ^ seed)
+    return fc_fold_product(FC_WORD(0), FC_WORD(1) + 0x9E3779B97F4A7C15u) ^
+           fc_fold_product(FC_WORD(2) + 0xC2B2AE3D27D4EB4Fu, FC_WORD(3));
+#undef FC_WORD
 }
 
 /* The offset of the first NUL or non-ASCII byte, else `size`. Values are short, so whole words beat a dispatch:

@@ -192,7 +192,7 @@ cdef inline const uint8_t* json_key(Tree* tree, const uint8_t* at) noexcept nogi
     name = expected_name(tree, at + 1)
     if likely(name):
         after = at + 1 + tree.names.entries[name].size
-        if likely(memcmp(after, b'":', 2) == 0):
+        if likely(is_pair(after, b'":')):
             tree.last_name = name
             return json_space(tree, after + 2)
     return json_unexpected_key(tree, at)
@@ -244,10 +244,57 @@ cdef const uint8_t* json_container(
     return at
 
 
+cdef inline const uint8_t* json_usual_members(Tree* tree, const uint8_t* at, int32_t parent, bint* more) noexcept nogil:
+    """The fast path: takes members while each has the expected key, a plain string or a number, and `,` or `}`.
+
+    Its state is in local variables, so that from one member to the next nothing waits for a store.
+    """
+    cdef const Name* names = tree.names.entries
+    cdef const Name* key
+    cdef const uint8_t* limit = tree.padded_end
+    cdef const uint8_t* start
+    cdef const uint8_t* stop
+    cdef int32_t index = tree.count, room = tree.capacity, last = tree.last_name, name
+    cdef Node* node = tree.nodes + index
+    while likely(at < limit and index < room):
+        name = names[last].follower
+        key = &names[name]
+        start = at + key.size + 3
+        if unlikely(not (name and at[0] == c'"' and same_head(key.head, at + 1, key.size) and is_pair(start - 2, b'":'))):
+            break
+        if unlikely(start[0] == c" "):
+            start += 1
+        if start[0] == c'"':
+            stop = scan(&tree.scanner, start + 1)
+            if unlikely(stop >= limit or stop[0] != c'"'):
+                break
+            set_usual(&node.value, start + 1, stop, STRING, QUOTED)
+            stop += 1
+        else:
+            stop = json_number(tree, start) if is_digit(start[0]) else NULL
+            if stop == NULL or stop >= limit:
+                break
+            set_usual(&node.value, start, stop, NUMBER, 0)
+        if unlikely(stop[0] != c"," and stop[0] != c"}"):
+            break
+        set_leaf(node, index, parent, name, key.field)
+        at, node, index, last = stop + 1, node + 1, index + 1, name
+        if stop[0] == c"}":
+            more[0] = False
+            break
+        if unlikely(at[0] <= 32):
+            at = skip_blanks(tree, at)
+    tree.count, tree.last_name = index, last
+    return at
+
+
 cdef const uint8_t* json_members(Tree* tree, const uint8_t* at, int32_t parent, int depth) noexcept nogil:
     cdef bint more = False
     at = json_opening(tree, at, depth, &more)
     while likely(at != NULL and more):
+        at = json_usual_members(tree, at, parent, &more)
+        if likely(not more):
+            break
         at = json_key(tree, at)
         if likely(at != NULL):
             at = json_value(tree, at, parent, tree.last_name, depth)

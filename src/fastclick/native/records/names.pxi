@@ -28,7 +28,7 @@ cdef struct Name:
 cdef struct Names:
     Name* entries      # entry 0 is nameless, and stands for "not found"
     int32_t count
-    int32_t* buckets   # open addressing, at most a quarter full
+    int32_t* buckets   # open addressing, at most an eighth full, since a collision costs a mispredicted branch
     uint32_t mask
     Buffer text
 
@@ -37,23 +37,19 @@ cdef struct Names:
 cdef uint64_t NAME_SEED = int.from_bytes(os.urandom(8))
 
 
-cdef inline uint64_t mix_name(uint64_t state, uint64_t word) noexcept nogil:
-    state = (state ^ word) * <uint64_t>0x9E3779B97F4A7C15ULL
-    return state ^ (state >> 32)
+cdef uint32_t hash_any_name(const uint8_t* text, Py_ssize_t size) noexcept nogil:
+    cdef uint8_t padded[NAME_HEAD]
+    cdef uint64_t state = NAME_SEED
+    while size > NAME_HEAD:
+        state = hash_head(text, NAME_HEAD, state)
+        text, size = text + NAME_HEAD, size - NAME_HEAD
+    memset(padded, 0, NAME_HEAD)
+    memcpy(padded, text, size)
+    return hash_head(padded, size, state + size)
 
 
-cdef inline uint32_t hash_name(const uint8_t* text, Py_ssize_t size) noexcept nogil:
-    cdef uint64_t state = NAME_SEED + size, word = 0
-    cdef Py_ssize_t at = 0
-    if size >= 8:
-        while at + 8 < size:
-            state = mix_name(state, load_word(text + at))
-            at += 8
-        word = load_word(text + size - 8)
-    else:
-        for at in range(size):
-            word = word << 8 | text[at]
-    return (mix_name(state, word) * <uint64_t>0x9E3779B97F4A7C15ULL) >> 32
+cdef inline uint32_t hash_name(const uint8_t* text, Py_ssize_t size, Py_ssize_t readable) noexcept nogil:
+    return hash_head(text, size, NAME_SEED + size) if likely(size <= NAME_HEAD <= readable) else hash_any_name(text, size)
 
 
 cdef inline const uint8_t* name_text(const Names* names, int32_t name) noexcept nogil:
@@ -71,7 +67,7 @@ cdef inline bint is_spelled(const Names* names, int32_t name, const uint8_t* tex
 cdef inline int32_t find_name(
     const Names* names, const uint8_t* text, Py_ssize_t size, Py_ssize_t readable
 ) noexcept nogil:
-    cdef uint32_t bucket = hash_name(text, size)
+    cdef uint32_t bucket = hash_name(text, size, readable)
     cdef int32_t name
     while True:
         name = names.buckets[bucket & names.mask]
@@ -81,7 +77,7 @@ cdef inline int32_t find_name(
 
 
 cdef void file_name(Names* names, int32_t name) noexcept nogil:
-    cdef uint32_t bucket = hash_name(name_text(names, name), names.entries[name].size)
+    cdef uint32_t bucket = hash_any_name(name_text(names, name), names.entries[name].size)
     while names.buckets[bucket & names.mask]:
         bucket += 1
     names.buckets[bucket & names.mask] = name
@@ -95,7 +91,7 @@ cdef void refile_names(Names* names) noexcept nogil:
 
 
 cdef bint resize_names(Names* names, size_t buckets) noexcept nogil:
-    cdef void* memory = realloc(names.entries, buckets // 4 * sizeof(Name))
+    cdef void* memory = realloc(names.entries, buckets // 8 * sizeof(Name))
     if memory == NULL:
         return False
     names.entries = <Name*>memory
@@ -109,7 +105,7 @@ cdef bint resize_names(Names* names, size_t buckets) noexcept nogil:
 
 
 cdef int names_setup(Names* names) except -1:
-    if not resize_names(names, 256) or not reserve(&names.text, 1):
+    if not resize_names(names, 512) or not reserve(&names.text, 1):
         raise MemoryError
     memset(names.entries, 0, sizeof(Name))
     names.count = 1
@@ -126,7 +122,7 @@ cdef int32_t add_name(Names* names, const uint8_t* text, Py_ssize_t size) noexce
     """Adds a name that is not there yet; 0 when memory has run out."""
     cdef int32_t name = names.count
     cdef Name* entry
-    if <uint32_t>name > names.mask // 4 and not resize_names(names, 2 * (<size_t>names.mask + 1)):
+    if <uint32_t>name > names.mask // 8 and not resize_names(names, 2 * (<size_t>names.mask + 1)):
         return 0
     entry = &names.entries[name]
     memset(entry, 0, sizeof(Name))

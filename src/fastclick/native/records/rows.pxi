@@ -15,6 +15,7 @@ cdef enum Gathering:
 
 
 cdef struct PickedColumn:
+    Node* leaf     # in the current row; see find_leaf
     Choice choice
     Gathering gathering
     bint rescues
@@ -201,22 +202,59 @@ cdef inline bint is_lone_item(const Tree* tree, const PickedColumn* pick, const 
     return path.length > 1 and node.value.kind != ABSENT and not (node.value.kind == COMPOSITE and node.value.data[0] == c"[")
 
 
-cdef inline void add_value(Tree* tree, Rows* rows, PickedColumn* pick, int32_t item, int32_t number) noexcept nogil:
-    cdef const Path* path = pick.choice.paths
-    cdef const Path* end = path + pick.choice.count
-    cdef int32_t child
-    cdef Node* node
-    while path < end:
-        child = tree.children[path.table][path.shortcut]
-        if likely(child > 0 and tree.nodes[child].shape == LEAF_NODE and pick.gathering != GATHER_ARRAY):
-            node = &tree.nodes[child]
-            use_for(tree, pick, node, USED_WHOLE)
-            if likely(offer(tree, rows, pick, value_of(tree, node))):
-                return
-        elif child and offer_path(tree, rows, pick, path, item, number):
+cdef void add_value(Tree* tree, Rows* rows, PickedColumn* pick, int32_t item, int32_t number) noexcept nogil:
+    cdef const Path* path
+    cdef int32_t index
+    for index in range(pick.choice.count):
+        path = &pick.choice.paths[index]
+        if tree.children[path.table][path.shortcut] and offer_path(tree, rows, pick, path, item, number):
             return
-        path += 1
     column_append_null(&pick.column)
+
+
+cdef inline Node* find_leaf(Tree* tree, const PickedColumn* pick) noexcept nogil:
+    """The usual case, or NULL: the first path that leads anywhere is one step to a leaf, which decides the value."""
+    cdef const Path* path = pick.choice.paths
+    cdef const Path* last = path + pick.choice.count - 1
+    cdef int32_t child = SEVERAL
+    cdef Node* node
+    while path <= last:
+        child = tree.children[path.table][path.shortcut]
+        if likely(child):
+            break
+        path += 1
+    if unlikely(child <= 0):
+        return &tree.nothing if child == 0 else NULL
+    node = &tree.nodes[child]
+    if unlikely(node.shape != LEAF_NODE or pick.gathering == GATHER_ARRAY):
+        return NULL
+    return node if likely(pick.choice.count == 1) or has_plain_value(node) else NULL
+
+
+cdef inline bint has_plain_value(const Node* node) noexcept nogil:
+    return node.value.kind != ABSENT and node.value.size > 0 and not node.traits & ESCAPED
+
+
+cdef inline void add_values(Tree* tree, Rows* rows, int32_t item, int32_t number) noexcept nogil:
+    """In two passes: the first only loads, so its chains of look-ups overlap instead of waiting for the appends."""
+    cdef PickedColumn* pick = rows.picks
+    cdef PickedColumn* end = pick + rows.pick_count
+    cdef Node* node
+    cdef int code
+    while pick < end:
+        pick.leaf = find_leaf(tree, pick)
+        pick += 1
+    pick = rows.picks
+    while pick < end:
+        node = pick.leaf
+        if likely(node != NULL):
+            use_for(tree, pick, node, USED_WHOLE)
+            code = column_append(&pick.column, value_of(tree, node))
+            if unlikely(code):
+                note_fault(tree, rows, pick, &node.value, code)
+        else:
+            add_value(tree, rows, pick, item, number)
+        pick += 1
 
 
 # One row
@@ -236,13 +274,11 @@ cdef inline void add_rest(Tree* tree, Rows* rows, int32_t item) noexcept nogil:
 
 
 cdef void add_row(Tree* tree, Rows* rows, int32_t item, int32_t number) noexcept nogil:
-    cdef int32_t index
     tree.stamp += STAMP_STEP
     if rows.has_rest:
         rows.rest.out.size = 0
         emit(&rows.rest, c"{")
-    for index in range(rows.pick_count):
-        add_value(tree, rows, &rows.picks[index], item, number)
+    add_values(tree, rows, item, number)
     if rows.has_rest:
         add_rest(tree, rows, item)
     rows.count += 1

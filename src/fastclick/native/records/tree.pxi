@@ -49,6 +49,7 @@ cdef struct Tree:
     int32_t count
     int32_t capacity
     int32_t slots_end
+    Node nothing          # stands for a field that the record lacks
     Names names           # as the input spells them
     Names fields          # the plan's names, folded
     int32_t lasting       # names before this one are never forgotten
@@ -124,15 +125,16 @@ cdef bint grow_nodes(Tree* tree) noexcept nogil:
 cdef inline int32_t add_node(Tree* tree, int32_t parent, int32_t name) noexcept nogil:
     """A leaf whose value the caller must set. With no memory left, the last node is given again."""
     cdef int32_t index = tree.count
-    cdef Node* node
     if unlikely(index == tree.capacity) and not grow_nodes(tree):
         index -= 1
-    node = &tree.nodes[index]
-    tree.count = node.end = index + 1
-    node.mark = 0
-    node.name, node.field, node.parent = name, tree.names.entries[name].field, parent
-    node.shape, node.traits = LEAF_NODE, 0
+    tree.count = index + 1
+    set_leaf(&tree.nodes[index], index, parent, name, tree.names.entries[name].field)
     return index
+
+
+cdef inline void set_leaf(Node* node, int32_t index, int32_t parent, int32_t name, int32_t field) noexcept nogil:
+    node.mark, node.name, node.field, node.parent, node.end = 0, name, field, parent, index + 1
+    node.shape, node.traits = LEAF_NODE, 0
 
 
 cdef inline void start_record(Tree* tree) noexcept nogil:
@@ -151,6 +153,10 @@ cdef inline Value* value_of(Tree* tree, Node* node) noexcept nogil:
 cdef inline void set_text(Tree* tree, Value* value, const uint8_t* start, const uint8_t* stop, int flags) noexcept nogil:
     value.data, value.size = start, stop - start
     value.flags = flags | (PADDED if likely(stop < tree.padded_end) else 0)
+
+
+cdef inline void set_usual(Value* value, const uint8_t* start, const uint8_t* stop, int kind, int flags) noexcept nogil:
+    value.data, value.size, value.kind, value.flags = start, stop - start, kind, flags | CLEAN | PADDED
 
 
 cdef void hide_node(Tree* tree, int32_t index) noexcept nogil:
@@ -316,6 +322,10 @@ cdef inline const uint8_t* refuse(Tree* tree, const uint8_t* at, const char* pro
 cdef inline uint8_t byte_at(const Tree* tree, const uint8_t* at) noexcept nogil:
     """NUL at the end of the block, which nothing that looks at one byte accepts."""
     return at[0] if likely(at < tree.end) else 0
+
+
+cdef inline bint is_pair(const uint8_t* at, const char* pair) noexcept nogil:
+    return memcmp(at, pair, 2) == 0
 
 
 cdef inline bint is_blank(uint8_t byte) noexcept nogil:

@@ -106,14 +106,41 @@ cdef inline const uint8_t* xml_attribute(Tree* tree, const uint8_t* at, int32_t 
     return at + 1
 
 
+cdef inline const uint8_t* xml_usual_attributes(Tree* tree, const uint8_t* at, int32_t element) noexcept nogil:
+    """The fast path, as in json_usual_members: takes attributes while each is ` expected="plain text"`."""
+    cdef const Name* names = tree.names.entries
+    cdef const Name* key
+    cdef const uint8_t* limit = tree.padded_end
+    cdef const uint8_t* start
+    cdef const uint8_t* stop
+    cdef int32_t index = tree.count, room = tree.capacity, last = tree.last_name, name
+    cdef Node* node = tree.nodes + index
+    while likely(at < limit and index < room and at[0] == c" "):
+        name = names[last].follower
+        key = &names[name]
+        start = at + key.size + 3
+        if unlikely(not (name and same_head(key.head, at + 1, key.size) and is_pair(start - 2, b'="'))):
+            break
+        stop = scan(&tree.scanner, start)
+        if unlikely(stop >= limit or stop[0] != c'"' or key.traits & MARKUP_NAME):
+            break
+        set_usual(&node.value, start, stop, STRING, 0)
+        set_leaf(node, index, element, name, key.field)
+        node.traits = ATTRIBUTE
+        at, node, index, last = stop + 1, node + 1, index + 1, name
+    tree.count, tree.last_name = index, last
+    return at
+
+
 cdef const uint8_t* xml_attributes(Tree* tree, const uint8_t* at, int32_t element) noexcept nogil:
     """Stops at the `>` or `/` that ends the start tag."""
-    while likely(at != NULL) and likely(is_blank(byte_at(tree, at))):
-        at += 1
-        if unlikely(byte_at(tree, at) < c"A"):
-            at = skip_blanks(tree, at)
-            if byte_at(tree, at) in b"/>":
-                break
+    while likely(at != NULL):
+        at = xml_usual_attributes(tree, at, element)
+        if likely(not is_blank(byte_at(tree, at))):
+            break
+        at = skip_blanks(tree, at + 1)
+        if byte_at(tree, at) in b"/>":
+            break
         at = xml_attribute(tree, at, element)
     return at
 
