@@ -100,6 +100,7 @@ cdef class JsonParser(RecordParser):
         # While `derive` runs the slots match no path, so that it sees the record's own keys of the same names.
         for slot in range(1, slots_end):
             tree.nodes[slot].value.kind, tree.nodes[slot].field = ABSENT, NO_FIELD
+        forget_layout(tree)
         index_children(tree, 0, children)
         wanted = self.derive()
         for slot in range(1, slots_end):

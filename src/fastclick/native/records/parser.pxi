@@ -32,7 +32,6 @@ cdef class RecordParser:
     cdef Rows* rows
     cdef int32_t selection_count
     cdef bint takes_all       # some selection's rest holds whatever the picks leave
-    cdef bint slots_indexed
     cdef bint started         # some bytes have been consumed
     cdef bint open_tail
     cdef const uint8_t* block
@@ -100,7 +99,7 @@ cdef class RecordParser:
         tree.slots_end = tree.nodes[0].end = slot + 1
         memset(&tree.nodes[slot].value, 0, sizeof(Value))
         self.list_slot(slot, listed)
-        self.slots_indexed = False
+        forget_layout(&self.tree)
         if listed and not self.takes_all and tree.nodes[slot].field == NO_FIELD:
             self.note_unused(tree.nodes[slot].name)
         return slot
@@ -109,7 +108,7 @@ cdef class RecordParser:
     cdef void forget_slots(self, int32_t keep=0) noexcept:
         """Drops all slots but the first `keep`."""
         self.tree.count = self.tree.slots_end = self.tree.nodes[0].end = keep + 1
-        self.slots_indexed = False
+        forget_layout(&self.tree)
 
     @cython.final
     cdef bint wants(self, str name) except -1:
@@ -161,14 +160,8 @@ cdef class RecordParser:
 
     @cython.final
     cdef inline int add_record(self, const uint8_t* start, const uint8_t* end) except -1 nogil:
-        self.index_record()
+        index_record(&self.tree)
         return self.add_indexed_record(start, end)
-
-    @cython.final
-    cdef inline void index_record(self) noexcept nogil:
-        if not self.slots_indexed or self.tree.count > self.tree.slots_end:
-            index_children(&self.tree, 0, self.tree.children[1])
-            self.slots_indexed = self.tree.count == self.tree.slots_end
 
     @cython.final
     cdef int add_indexed_record(self, const uint8_t* start, const uint8_t* end) except -1 nogil:

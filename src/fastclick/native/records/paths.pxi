@@ -107,6 +107,30 @@ cdef inline void index_children(Tree* tree, int32_t parent, int32_t* table) noex
         index = next_sibling(nodes, index)
 
 
+cdef inline bint has_last_layout(const Tree* tree) noexcept nogil:
+    cdef const uint64_t* last = <const uint64_t*>tree.last_layout.data
+    cdef uint64_t difference = 0
+    cdef int32_t index
+    if tree.last_layout.size != tree.count * <Py_ssize_t>sizeof(uint64_t):
+        return False
+    for index in range(tree.slots_end, tree.count):
+        difference |= last[index] ^ load_word(&tree.nodes[index].field)
+    return difference == 0
+
+
+cdef inline void index_record(Tree* tree) noexcept nogil:
+    """Most records are laid out like the last one, and then all that was looked up for it still holds."""
+    cdef int32_t index
+    if likely(has_last_layout(tree)):
+        return
+    forget_layout(tree)
+    index_children(tree, 0, tree.children[1])
+    if reserve(&tree.last_layout, tree.count * sizeof(uint64_t)):
+        tree.last_layout.size = tree.count * sizeof(uint64_t)
+        for index in range(tree.slots_end, tree.count):
+            (<uint64_t*>tree.last_layout.data)[index] = load_word(&tree.nodes[index].field)
+
+
 cdef inline int32_t next_sibling(const Node* nodes, int32_t index) noexcept nogil:
     # A predicted branch lets the CPU run ahead, where loading `end` would make each step wait for the last.
     if likely(nodes[index].shape == LEAF_NODE):

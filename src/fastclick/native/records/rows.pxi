@@ -15,7 +15,7 @@ cdef enum Gathering:
 
 
 cdef struct PickedColumn:
-    Node* leaf     # in the current row; see find_leaf
+    Node* node     # in the current row; see find_node
     Choice choice
     Gathering gathering
     bint rescues
@@ -40,6 +40,7 @@ cdef struct Rows:
     Column rest_column
     JsonWriter rest   # of the current row
     JsonWriter built  # one value that had to be put together
+    int64_t layout    # for which the picks' nodes were found
     int32_t count
     Py_ssize_t rescued
     Buffer records    # of int32_t
@@ -212,27 +213,23 @@ cdef void add_value(Tree* tree, Rows* rows, PickedColumn* pick, int32_t item, in
     column_append_null(&pick.column)
 
 
-cdef inline Node* find_leaf(Tree* tree, const PickedColumn* pick) noexcept nogil:
-    """The usual case, or NULL: the first path that leads anywhere is one step to a leaf, which decides the value."""
+cdef inline Node* find_node(Tree* tree, const PickedColumn* pick) noexcept nogil:
+    """The usual case, or NULL: the first path that leads anywhere is one step to one node."""
     cdef const Path* path = pick.choice.paths
-    cdef const Path* last = path + pick.choice.count - 1
-    cdef int32_t child = SEVERAL
-    cdef Node* node
-    while path <= last:
+    cdef const Path* end = path + pick.choice.count
+    cdef int32_t child
+    while path < end:
         child = tree.children[path.table][path.shortcut]
         if likely(child):
-            break
+            return &tree.nodes[child] if likely(child > 0 and pick.gathering != GATHER_ARRAY) else NULL
         path += 1
-    if unlikely(child <= 0):
-        return &tree.nothing if child == 0 else NULL
-    node = &tree.nodes[child]
-    if unlikely(node.shape != LEAF_NODE or pick.gathering == GATHER_ARRAY):
-        return NULL
-    return node if likely(pick.choice.count == 1) or has_plain_value(node) else NULL
+    return &tree.nothing
 
 
-cdef inline bint has_plain_value(const Node* node) noexcept nogil:
-    return node.value.kind != ABSENT and node.value.size > 0 and not node.traits & ESCAPED
+cdef inline bint decides_value(const PickedColumn* pick, const Node* node) noexcept nogil:
+    if unlikely(node == NULL or node.shape != LEAF_NODE):
+        return False
+    return likely(pick.choice.count == 1) or node.value.kind != ABSENT and node.value.size and not node.traits & ESCAPED
 
 
 cdef inline void add_values(Tree* tree, Rows* rows, int32_t item, int32_t number) noexcept nogil:
@@ -241,13 +238,15 @@ cdef inline void add_values(Tree* tree, Rows* rows, int32_t item, int32_t number
     cdef PickedColumn* end = pick + rows.pick_count
     cdef Node* node
     cdef int code
+    if number or rows.layout != tree.layout:
+        rows.layout = tree.layout
+        while pick < end:
+            pick.node = find_node(tree, pick)
+            pick += 1
+        pick = rows.picks
     while pick < end:
-        pick.leaf = find_leaf(tree, pick)
-        pick += 1
-    pick = rows.picks
-    while pick < end:
-        node = pick.leaf
-        if likely(node != NULL):
+        node = pick.node
+        if likely(decides_value(pick, node)):
             use_for(tree, pick, node, USED_WHOLE)
             code = column_append(&pick.column, value_of(tree, node))
             if unlikely(code):

@@ -36,7 +36,7 @@ cdef struct Node:
     Value value
     int64_t mark
     int32_t name
-    int32_t field
+    int32_t field     # with `parent`, read as one word by index_record
     int32_t parent
     int32_t end       # one past its last descendant
     int32_t namesake  # the next sibling with its name, or 0; set by link_namesakes
@@ -59,6 +59,8 @@ cdef struct Tree:
     bint out_of_memory    # checked once a record, so that the steps need no error path for it
     int64_t stamp
     int32_t* children[2]  # by field, the child of the item and of the record; see index_children
+    int64_t layout        # changes unless the record's fields are in the same nodes as the last one's
+    Buffer last_layout    # of uint64_t: each node's field and parent; empty if the next record must be indexed
     Buffer matches        # of int32_t
     Buffer scratch
     Buffer old_scratch    # of pointers: outgrown scratch space, to which values may still point
@@ -99,6 +101,7 @@ cdef void tree_release(Tree* tree) noexcept nogil:
     free(tree.nodes)
     free(tree.children[0])
     free(tree.children[1])
+    release(&tree.last_layout)
     release(&tree.matches)
     release(&tree.scratch)
     release(&tree.old_scratch)
@@ -119,6 +122,7 @@ cdef bint grow_nodes(Tree* tree) noexcept nogil:
         tree.out_of_memory = True
         return False
     tree.nodes, tree.capacity = nodes, capacity
+    forget_layout(tree)
     return True
 
 
@@ -135,6 +139,11 @@ cdef inline int32_t add_node(Tree* tree, int32_t parent, int32_t name) noexcept 
 cdef inline void set_leaf(Node* node, int32_t index, int32_t parent, int32_t name, int32_t field) noexcept nogil:
     node.mark, node.name, node.field, node.parent, node.end = 0, name, field, parent, index + 1
     node.shape, node.traits = LEAF_NODE, 0
+
+
+cdef inline void forget_layout(Tree* tree) noexcept nogil:
+    tree.last_layout.size = 0
+    tree.layout += 1
 
 
 cdef inline void start_record(Tree* tree) noexcept nogil:
@@ -308,6 +317,7 @@ cdef int reclassify_names(Tree* tree) except -1:
         if table == NULL:
             raise MemoryError
         tree.children[index] = <int32_t*>table
+    forget_layout(tree)
     return 0
 
 

@@ -185,8 +185,46 @@ cdef inline const uint8_t* xml_child(Tree* tree, const uint8_t* start, int32_t p
     return xml_element(tree, at, add_node(tree, parent, tree.last_name), depth)
 
 
+cdef inline const uint8_t* xml_usual_children(Tree* tree, const uint8_t* at, int32_t element) noexcept nogil:
+    """The fast path: takes children while each is `<expected>plain text</expected>` or `<expected/>`."""
+    cdef const Name* names = tree.names.entries
+    cdef const Name* tag
+    cdef const uint8_t* limit = tree.padded_end
+    cdef const uint8_t* start
+    cdef const uint8_t* stop
+    cdef int32_t index = tree.count, room = tree.capacity, last = tree.last_name, record = tree.nodes[0].name, name
+    cdef Node* node = tree.nodes + index
+    while likely(at < limit and index < room and at[0] == c"<"):
+        name = names[last].follower
+        tag = &names[name]
+        start = at + tag.size + 2
+        if not (name and name != record and same_head(tag.head, at + 1, tag.size)):
+            break
+        if (start - 1)[0] == c">":
+            stop = scan(&tree.scanner, start)
+            if not (
+                stop < limit and is_pair(stop, b"</") and stop[tag.size + 2] == c">"
+                and same_head(tag.head, stop + 2, tag.size)
+            ):
+                break
+            set_usual(&node.value, start, stop, STRING if stop > start else ABSENT, 0)
+            at = stop + tag.size + 3
+        elif is_pair(start - 1, b"/>"):
+            set_usual(&node.value, start, start, ABSENT, 0)
+            at = start + 1
+        else:
+            break
+        set_leaf(node, index, element, name, tag.field)
+        node, index, last = node + 1, index + 1, name
+        if unlikely(at[0] <= 32):
+            at = skip_blanks(tree, at)
+    tree.count, tree.last_name = index, last
+    return at
+
+
 cdef inline const uint8_t* xml_content(Tree* tree, const uint8_t* at, int32_t element, int depth, int* flags) noexcept nogil:
     """Stops at the `</` of the element's end tag."""
+    cdef const uint8_t* after
     while likely(at != NULL):
         if unlikely(byte_at(tree, at) <= 32):
             flags[0] |= HAS_ESCAPES  # it may be a carriage return
@@ -203,7 +241,8 @@ cdef inline const uint8_t* xml_content(Tree* tree, const uint8_t* at, int32_t el
             at = xml_aside(tree, at)
         else:
             flags[0] = flags[0] & ~CLEAN | HAS_ESCAPES | HAS_ELEMENTS
-            at = xml_child(tree, at, element, depth + 1)
+            after = xml_usual_children(tree, at, element) if likely(depth < MAX_DEPTH) else at
+            at = after if after > at else xml_child(tree, at, element, depth + 1)
     return at
 
 
