@@ -7,12 +7,13 @@ from fastclick.errors import DatabaseError, FastclickError, InputError, LoadErro
 
 if TYPE_CHECKING:
     from fastclick.api import load
+    from fastclick.files.read import read
     from fastclick.report import Report
 
-__all__ = ["DatabaseError", "FastclickError", "InputError", "LoadError", "Report", "UsageError", "load"]
+__all__ = ["DatabaseError", "FastclickError", "InputError", "LoadError", "Report", "UsageError", "load", "read"]
 
 # Imported on first use, so that the command's --help does not wait for Arrow and psycopg.
-_HOMES = {"load": "api", "Report": "report"}
+_HOMES = {"load": "api", "read": "files.read", "Report": "report"}
 
 
 def __getattr__(name: str) -> Any:

@@ -1,4 +1,4 @@
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 import pyarrow as pa
@@ -84,6 +84,14 @@ class CsvParser(RecordParser):
     def __init__(self, plan: Plan, header: Header, map: FieldMap | None = None) -> None: ...
 
 # Rules
+
+class Memo:
+    def __init__(self, function: Callable[[bytes], bytes | None], type: pa.DataType) -> None: ...
+    def map(self, array: pa.Array) -> pa.Array: ...
+
+def clean_urls(array: pa.Array) -> pa.Array: ...
+def url_parameter(array: pa.Array, name: str) -> pa.Array: ...
+def ad_events(array: pa.Array) -> pa.Array: ...
 
 # Mapped files
 

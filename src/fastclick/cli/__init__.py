@@ -12,6 +12,9 @@ from fastclick.errors import FastclickError
 # Each is a module here, with a function or a Typer group of the same name.
 COMMANDS = [
     "load",
+    "convert",
+    "inspect",
+    "job",
     "status",
     "rejects",
     "forget",

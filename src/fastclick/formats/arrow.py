@@ -10,7 +10,7 @@ from fastclick import _core
 from fastclick.errors import UsageError
 from fastclick.formats.format import Format, field_key
 from fastclick.options import Reading
-from fastclick.plan import Parsed, Pick, Plan, Selected, Selection
+from fastclick.plan import Parsed, Pick, Plan, Selected, Selection, Spelling
 from fastclick.types import JSONB, TEXT, arrow_type, from_arrow
 
 
@@ -76,11 +76,21 @@ class _ArrowParser:
 
         members = []
         for name, array in fields.items():
-            objects = pa.StructArray.from_arrays([array], [name], mask=array.is_null())
-            (text,) = self._convert(objects, Pick(name, (), JSONB), totals).columns
-            members.append(pc.binary_join_element_wise(",", pc.utf8_slice_codeunits(text, 1, -1), "").fill_null(""))
+            member = json_member(name, array)
+            totals.faults += member.faults
+            totals.scrubbed += member.scrubbed
+            members.append(pc.if_else(array.is_valid(), member.columns[0], ""))
         joined = pc.binary_join_element_wise(*members, "}", "")
         return _only_where(pc.binary_replace_slice(joined, 0, 1, "{"), pc.not_equal(joined, "}"))
+
+
+def json_member(name: str, array: pa.Array) -> Selected:
+    """Each value as the text `,"name":value`."""
+    import pyarrow.compute as pc
+
+    member = _core.convert(pa.StructArray.from_arrays([array], [name]), Pick(name, (), JSONB), Spelling())
+    unclosed = pc.binary_slice(member.columns[0].view(pa.binary()), 0, -1).view(pa.utf8())
+    return replace(member, columns=[pc.binary_replace_slice(unclosed, 0, 1, ",")])
 
 
 def _find(names: list[str], name: str) -> str | None:

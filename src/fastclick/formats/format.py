@@ -1,11 +1,12 @@
 """What detection gives: a named format that can make a parser for any plan."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 
 from fastclick._core import field_key
 from fastclick.options import Reading
 from fastclick.plan import Parser, Plan
+from fastclick.types import ColumnType
 
 __all__ = ["Format", "NeedMore", "field_key"]
 
@@ -21,6 +22,7 @@ class Format:
     make_parser: Callable[[Plan], Parser] = field(compare=False, repr=False)
     access_log: bool = False
     fields: tuple[str, ...] = ()  # the names known without reading any record, in order
+    types: Mapping[str, ColumnType] = field(default_factory=dict, compare=False)  # of fields that declare one
 
     def parser(self, plan: Plan) -> Parser:
         return self.make_parser(plan)

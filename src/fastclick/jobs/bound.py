@@ -55,7 +55,9 @@ class BoundOutput:
         ]
         self._where, self._unless = scope.tests(rules.where), scope.tests(rules.unless)
         for name, values in where_conditions(flags).items():
-            self._where.append(scope.field_test(f"/{name}" if rules.each_path and name[0] not in "/$" else name, values))
+            self._where.append(
+                scope.field_test(f"/{name}" if rules.each_path and name[0] not in "/$" else name, values)
+            )
         self.selection = Selection(tuple(scope.picks), rules.each_path, rest=layout.rest is not None)
         if layout.rest:
             columns.append(Column(layout.rest, _table_types(layout).get(layout.rest, JSONB)))

@@ -46,7 +46,9 @@ class _Planner:
         rules = self.rules
         key = self._table_key(self.table, stored) if self.table else self._resolve("key", rules.key, stored)
         if not key and (rules.on_conflict or rules.on_missing or rules.newest):
-            raise UsageError(f"{rules.name} has no key, which --on-conflict, --on-missing and --newest need; give --key")
+            raise UsageError(
+                f"{rules.name} has no key, which --on-conflict, --on-missing and --newest need; give --key"
+            )
         newest = self._resolve("newest", [rules.newest], stored)[0] if rules.newest else None
         lacks_time = self.source.built_in and not all(find_name(name, stored) for name in rules.time)
         time = () if lacks_time else self._resolve("time", rules.time, stored)

@@ -109,7 +109,7 @@ class Scope:
         with self._asking_for(Pick(name, (), TEXT, consumes=False)):
             is_column = name in self._rules and name not in self._rules[name].sources(name) and not self._is_field(name)
             value = self._as(self.defaulted(name), TEXT) if is_column else self._field([name], TEXT)
-        if values is None:
+        if not values:
             return lambda frame: has_value(value.get(frame))
         import pyarrow.compute as pc
 
@@ -281,7 +281,9 @@ class Scope:
     def _sql_value(self, expression: str) -> Value:
         run, type = self._run_sql(expression)
         declared = self._types.get(self._asking.name)
-        return Value(run, RAW_TEXT) if declared or type == pa.utf8() else self._as(Value(run, RAW_TEXT), from_arrow(type))
+        return (
+            Value(run, RAW_TEXT) if declared or type == pa.utf8() else self._as(Value(run, RAW_TEXT), from_arrow(type))
+        )
 
     def _sql_test(self, expression: str) -> Test:
         run, _ = self._run_sql(f"coalesce(CAST(({expression}\n) AS BOOLEAN), false)")
@@ -307,7 +309,9 @@ class Scope:
         inputs = {name: self._as(columns.get(name) or self._field([name], types[name]), types[name]) for name in names}
 
         def run(frame: Frame) -> pa.Array:
-            results = sql.evaluate(expression, {name: each.get(frame) for name, each in inputs.items()}, len(frame), zone)
+            results = sql.evaluate(
+                expression, {name: each.get(frame) for name, each in inputs.items()}, len(frame), zone
+            )
             frame.fail(np.flatnonzero(~valid(results)).tolist(), column, "the SQL expression fails for this record")
             return results.flatten()[0]
 

@@ -31,7 +31,10 @@ cdef bint is_tracking(Stretch name) noexcept nogil:
         order = memcmp(name.start, tracking_names[middle], min(size, length)) or (size > length) - (size < length)
         if order == 0:
             return True
-        low, high = (low, middle) if order < 0 else (middle + 1, high)
+        if order < 0:
+            high = middle
+        else:
+            low = middle + 1
     return stretch_starts(name, b"utm_")
 
 

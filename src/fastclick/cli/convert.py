@@ -1,0 +1,79 @@
+"""`fastclick convert`"""
+
+import json
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, nullcontext
+from enum import StrEnum
+from itertools import count
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from fastclick.cli.common import MAX_REJECTS, MERGE, READING, RULES, Json, Sources, finish, with_flags
+from fastclick.errors import UsageError
+from fastclick.options import Options
+
+if TYPE_CHECKING:
+    from fastclick.files.run import RejectedRecord
+
+REJECTS_SHOWN = 20
+
+FileFormat = StrEnum("FileFormat", "parquet csv ndjson arrow")
+
+
+@with_flags(READING, RULES, MERGE, MAX_REJECTS)
+def convert(
+    sources: Sources,
+    options: Options,
+    output: Annotated[
+        str,
+        typer.Option(
+            "--output",
+            "-o",
+            metavar="FILE",
+            help="A .parquet, .csv, .ndjson or .arrow file, or - for stdout. {name} stands for each output's name.",
+        ),
+    ],
+    to: Annotated[FileFormat | None, typer.Option(help="The format, whatever the file's name says.")] = None,
+    exact_text: Annotated[
+        bool, typer.Option("--exact-text", help="In CSV, leave text that a spreadsheet would run as a formula.")
+    ] = False,
+    rejects: Annotated[Path | None, typer.Option(metavar="FILE", help="Write all rejected records here.")] = None,
+    as_json: Json = False,
+) -> None:
+    """Read logs and write files, with no database."""
+    from fastclick.cli.display import progress_display
+    from fastclick.files.convert import convert as convert_files
+
+    if as_json and output == "-":
+        raise UsageError("--json and -o - both write to standard output; give one")
+    with _reporting_rejects(rejects) as on_reject, progress_display() as progress:
+        report = convert_files(
+            sources, output, options, on_reject, format=to and to.value, exact_text=exact_text, progress=progress
+        )
+    if report.rejected > REJECTS_SHOWN and not rejects:
+        report.notes.append(f"{report.rejected - REJECTS_SHOWN:,} more were rejected; --rejects FILE keeps them all")
+    finish(report, options, as_json)
+
+
+@contextmanager
+def _reporting_rejects(path: Path | None) -> Iterator[Callable[["RejectedRecord"], None]]:
+    from fastclick.cli.display import say
+
+    seen = count()
+
+    def report(reject: "RejectedRecord") -> None:
+        if next(seen) < REJECTS_SHOWN:
+            say(f"rejected: {reject}")
+        if file:
+            raw = reject.raw and reject.raw.decode(errors="backslashreplace")
+            print(json.dumps(reject._asdict() | {"raw": raw}), file=file)
+
+    try:
+        # An existing file is refused, since it might be a source.
+        opened = path.open("x", encoding="utf-8") if path else nullcontext()
+    except OSError as error:
+        raise UsageError(f"--rejects cannot create {path}: {error.strerror}") from None
+    with opened as file:
+        yield report

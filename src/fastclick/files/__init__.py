@@ -1,0 +1,1 @@
+"""Rows to files and to Arrow streams, with no database."""
