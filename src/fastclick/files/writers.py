@@ -10,6 +10,7 @@ import pyarrow as pa
 
 from fastclick import _core
 from fastclick.formats.arrow import json_member
+from fastclick.jobs.frame import hex_digits
 from fastclick.plan import Pick, Spelling
 from fastclick.tables import Column
 from fastclick.types import TEXT, arrow_type
@@ -64,6 +65,10 @@ def with_schema(table: pa.Table, schema: pa.Schema) -> pa.Table:
 
 
 def as_text(array: pa.Array, name: str = "") -> pa.Array:
+    if array.type == pa.binary():
+        import pyarrow.compute as pc
+
+        return pc.binary_replace_slice(hex_digits(array), 0, 0, "\\x")
     return array if array.type == pa.utf8() else _core.convert(array, Pick(name, (), TEXT), Spelling()).columns[0]
 
 

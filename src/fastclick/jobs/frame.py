@@ -1,5 +1,6 @@
 """The rows that one output makes of one block, and the values that rules compute over them."""
 
+import binascii
 from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
@@ -73,6 +74,13 @@ def blank_to_null(array: pa.Array) -> pa.Array:
     import pyarrow.compute as pc
 
     return pc.if_else(has_value(array), array, None)
+
+
+def hex_digits(array: pa.BinaryArray) -> pa.Array:
+    validity, offsets, data = array.buffers()
+    doubled = 2 * np.frombuffer(offsets, np.int32, array.offset + len(array) + 1)
+    buffers = [validity, pa.py_buffer(doubled), pa.py_buffer(binascii.hexlify(data or b""))]
+    return pa.Array.from_buffers(pa.utf8(), len(array), buffers, offset=array.offset)
 
 
 def with_default(array: pa.Array, default: pa.Scalar) -> pa.Array:

@@ -11,7 +11,7 @@ from fastclick import _core
 from fastclick.errors import UsageError
 from fastclick.jobs import sql
 from fastclick.jobs.flags import find_name
-from fastclick.jobs.frame import Frame, Mask, Value, blank_to_null, has_value, valid, with_default
+from fastclick.jobs.frame import Frame, Mask, Value, blank_to_null, has_value, hex_digits, valid, with_default
 from fastclick.jobs.functions import FUNCTIONS, RAW_TEXT, Setting
 from fastclick.jobs.jobfile import JobFile, load_job
 from fastclick.jobs.layout import Layout
@@ -267,6 +267,8 @@ class Scope:
 
         def get(frame: Frame) -> pa.Array:
             original = value.get(frame)
+            if original.type == pa.binary() and type.kind != "bytea":
+                original = hex_digits(original)
             converted = _core.convert(original, pick, spelling)
             (result,) = converted.columns
             frame.faults += converted.faults

@@ -76,7 +76,7 @@ cdef class AdEvents:
     cdef void add(self, Stretch url) noexcept nogil:
         cdef Stretch script = cut_path(&url), banners, zones, banner, zone
         cdef const uint8_t* name = script.end
-        while name > script.start and name[-1] != c"/":
+        while name > script.start and (name - 1)[0] != c"/":
             name -= 1
         script.start = name
         cdef uint8_t click = stretch_is(script, b"ck.php") or stretch_is(script, b"cl.php")

@@ -16,10 +16,16 @@ cdef list TRACKING_NAMES = sorted(b"""
     tw_campaign tw_term tw_content tw_adid
 """.split())
 cdef const char* tracking_names[128]
-cdef int tracking_count = 0
-for tracking_name in TRACKING_NAMES:
-    tracking_names[tracking_count] = tracking_name
-    tracking_count += 1
+cdef int tracking_count = len(TRACKING_NAMES)
+
+
+cdef void point_to_tracking_names():
+    cdef int position
+    for position, name in enumerate(TRACKING_NAMES):
+        tracking_names[position] = name
+
+
+point_to_tracking_names()
 
 
 cdef bint is_tracking(Stretch name) noexcept nogil:
