@@ -73,6 +73,13 @@ def test_usual_spellings(text):
     assert one(text, "timestamptz") == TEN
 
 
+def test_apaches_spelling_agrees_with_iso():
+    months = ["", "Jan", "Feb", "Mar", "Apr", "May", "Jun", "Jul", "Aug", "Sep", "Oct", "Nov", "Dec"]
+    iso = [text for text in random_times(3, ["+0000", "-0930", "+1559", "+1600", "+0060"], 9000) if "." not in text]
+    apache = [f"{text[8:10]}/{months[int(text[5:7])]}/{text[:4]}:{text[11:19]} {text[19:]}" for text in iso]
+    assert converted(apache, "timestamptz").columns == converted(iso, "timestamptz").columns
+
+
 def test_damaged_times_are_refused_or_equal_the_servers(db):
     samples = ["2024-03-05T10:20:30.5+02:00", "2024-03-05 10:20:30Z", "Tue, 05 Mar 2024 10:20:30 GMT"]
     texts = list(mutations(random.Random(1), samples, "0123456789:-+. TZ", 6000))

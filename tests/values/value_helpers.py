@@ -12,7 +12,7 @@ REFUSED = "refused"
 def converted(values, type, *, exact=False, rescue=False, guessed=False, **spelling):
     type = parse_type(type) if isinstance(type, str) else type
     pick = Pick("value", ("value",), type, rescue=rescue, exact=exact, guessed=guessed)
-    result = _core.convert(values, pick, Spelling(**{"decimal": None} | spelling))
+    result = _core.convert(values, pick, Spelling(**spelling))
     result.columns[0].validate(full=True)
     return result
 

@@ -17,7 +17,7 @@ cdef inline uint32_t mark_non_digits(const uint8_t* p) noexcept nogil:
     return ((word | (word + 0x7676767676767676ULL)) & 0x8080808080808080ULL) * 0x0002040810204081ULL >> 56
 
 
-cdef uint32_t[5] SMALLEST_OCTET = [0xFFFFFFFFU, 0, 0x0100, 0x010000, 0xFFFFFFFFU]  # by number of digits; 1 to 3 can pass
+cdef uint32_t[5] SMALLEST_OCTET = [0xFFFFFFFFU, 0, 0x0100, 0x010000, 0xFFFFFFFFU]  # by length; only 1 to 3 can pass
 
 
 cdef inline bint quick_octet(const uint8_t* p, uint32_t size, uint8_t* out) noexcept nogil:

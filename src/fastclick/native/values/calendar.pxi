@@ -43,6 +43,10 @@ cdef inline int days_in_month(int year, int month) noexcept nogil:
     return 30 + ((month + (month >> 3)) & 1)
 
 
+cdef inline bint is_real_day(int year, int month, int day) noexcept nogil:
+    return year >= 1 and 1 <= month <= 12 and day >= 1 and (day <= 28 or day <= days_in_month(year, month))
+
+
 cdef inline int64_t day_number(uint32_t year, uint32_t month, uint32_t day) noexcept nogil:
     """Days since 1970. Counting years from March puts the leap day last."""
     cdef uint32_t early = month <= 2

@@ -77,6 +77,14 @@ cdef inline int put_verbatim(Buffer* buffer, const void* data, Py_ssize_t size) 
 
 
 cdef inline const uint8_t* after_unescaped(const uint8_t* p, const uint8_t* end) noexcept nogil:
+    cdef uint64_t ones = 0x0101010101010101ULL, word, found
+    while end - p >= 8:
+        # Subtracting borrows from the top bit of a byte below 32, or of one that the exclusive or has made zero.
+        word = load_word(p)
+        found = ((word - 32 * ones) | ((word ^ c'"' * ones) - ones) | ((word ^ c'\\' * ones) - ones)) & ~word
+        if found & 128 * ones:
+            return p + (lowest_bit(found & 128 * ones) >> 3)
+        p += 8
     while p < end and p[0] >= 32 and p[0] != c'"' and p[0] != c'\\':
         p += 1
     return p

@@ -210,7 +210,7 @@ cdef const uint8_t* read_moment(
     return p
 
 
-cdef inline bint moment_value(const Moment* moment, Value* out) noexcept nogil:
+cdef bint moment_value(const Moment* moment, Value* out) noexcept nogil:
     """Makes `out` an INSTANT. False if there is no such time in the years 1 to 9999."""
     cdef int hour = max(moment.hour, 0)
     cdef int64_t days, clock
@@ -219,9 +219,7 @@ cdef inline bint moment_value(const Moment* moment, Value* out) noexcept nogil:
     if moment.is_epoch:
         out.micros = moment.epoch + moment.micros
         return FIRST_DAY * DAY_MICROS <= out.micros < END_DAY * DAY_MICROS
-    if moment.year < 1 or not 1 <= moment.month <= 12:
-        return False
-    if not 1 <= moment.day <= days_in_month(moment.year, moment.month):
+    if not is_real_day(moment.year, moment.month, moment.day):
         return False
     days = day_number(moment.year, moment.month, moment.day)
     if moment.day_of_year >= 0:

@@ -14,21 +14,9 @@ cdef int store_bool(Column* column, const uint8_t* p, const uint8_t* end) noexce
     return 0
 
 
-cdef int8_t[256] HEX_VALUES  # random digits and letters would defeat hex_digit's branches
-
-
-cdef void fill_hex_values() noexcept:
-    cdef int byte
-    for byte in range(256):
-        HEX_VALUES[byte] = hex_digit(byte)
-
-
-fill_hex_values()
-
-
 cdef inline int read_hex_byte(const uint8_t* p, const uint8_t* end) noexcept nogil:
     """Negative if there is none."""
-    return HEX_VALUES[p[0]] * 16 | HEX_VALUES[p[1]] if end - p >= 2 else -1
+    return hex_digit(p[0]) * 16 | hex_digit(p[1]) if end - p >= 2 else -1
 
 
 cdef int store_uuid(Column* column, const uint8_t* p, const uint8_t* end) noexcept nogil:

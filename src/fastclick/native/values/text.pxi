@@ -26,10 +26,23 @@ cdef inline bint is_space(uint8_t byte) noexcept nogil:
     return byte == c' ' or <uint8_t>(byte - c'\t') < 5
 
 
+cdef int8_t[256] HEX_VALUES  # a table, because branches on digit or letter are guessed wrong half the time
+
+
+cdef void fill_hex_values() noexcept:
+    cdef int value
+    memset(HEX_VALUES, -1, 256)
+    for value in range(16):
+        HEX_VALUES[<uint8_t>HEX_DIGITS[value]] = value
+    for value in range(10, 16):
+        HEX_VALUES[c'A' + value - 10] = value
+
+
+fill_hex_values()
+
+
 cdef inline int hex_digit(uint8_t byte) noexcept nogil:
-    if is_digit(byte):
-        return byte - c'0'
-    return (byte | 32) - c'a' + 10 if <uint8_t>((byte | 32) - c'a') < 6 else -1
+    return HEX_VALUES[byte]
 
 
 cdef inline const uint8_t* after_spaces(const uint8_t* p, const uint8_t* end) noexcept nogil:

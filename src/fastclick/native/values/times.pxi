@@ -18,55 +18,57 @@ cdef inline bint read_six_digits(uint64_t word, uint64_t pattern, int* first, in
     return True
 
 
-cdef inline bint read_plain_clock(Moment* moment, const uint8_t* p) noexcept nogil:
-    return read_six_digits(load_word(p), 0x30303A30303A3030ULL, &moment.hour, &moment.minute, &moment.second)
+cdef inline bint quick_seconds(int year, int month, int day, const uint8_t* clock, int64_t* seconds) noexcept nogil:
+    """Leaves leap seconds and 24:00:00 to moment_value."""
+    cdef int hour = 0, minute = 0, second = 0
+    if not read_six_digits(load_word(clock), 0x30303A30303A3030ULL, &hour, &minute, &second):
+        return False
+    seconds[0] = day_number(year, month, day) * DAY_SECONDS + hour * 3600 + minute * 60 + second
+    return hour < 24 and minute < 60 and second < 60 and is_real_day(year, month, day)
 
 
 cdef inline bint quick_iso(const uint8_t* p, const uint8_t* end, Value* out) noexcept nogil:
     """2024-03-05T10:00:00, with any fraction and offset."""
-    cdef Moment moment, zone
+    cdef int year = 0, month = 0, day = 0, micros = 0
+    cdef int64_t seconds = 0
+    cdef Moment zone
     if end - p < 19 or not (p[10] in b"T " and is_digit(p[0]) and is_digit(p[1])):
         return False
-    moment_clear(&moment)
-    if not read_six_digits(load_word(p + 2), 0x30302D30302D3030ULL, &moment.year, &moment.month, &moment.day):
+    if not read_six_digits(load_word(p + 2), 0x30302D30302D3030ULL, &year, &month, &day):
         return False
-    if not read_plain_clock(&moment, p + 11):
+    if not quick_seconds((p[0] - c'0') * 1000 + (p[1] - c'0') * 100 + year, month, day, p + 11, &seconds):
         return False
-    moment.year += (p[0] - c'0') * 1000 + (p[1] - c'0') * 100
     p += 19
     if p < end and p[0] == c'.':
-        p = read_fraction(p + 1, end, &moment.micros)
-        if p == NULL:
+        p = read_fraction(p + 1, end, &micros)
+        if p == NULL or micros == SECOND_MICROS:  # rounded up, perhaps to midnight
             return False
-    if p < end:
-        if p[0] in b"+-":
-            # Into a Moment of its own, so that the compiler can keep the other one in registers.
-            if read_offset(&zone, p, end) != end:
-                return False
-            moment.offset = zone.offset
-        elif p[0] != c'Z' or p + 1 != end:
+    if p < end and (p[0] != c'Z' or p + 1 != end):
+        if p[0] not in b"+-" or read_offset(&zone, p, end) != end:
             return False
-        moment.zoned = True
-    return moment_value(&moment, out)
+        seconds -= zone.offset
+    out.kind, out.flags, out.micros = INSTANT, NAIVE if p == end else 0, seconds * SECOND_MICROS + micros
+    return True
 
 
 cdef inline bint quick_apache(const uint8_t* p, const uint8_t* end, Value* out) noexcept nogil:
     """05/Mar/2024:10:00:00 +0000"""
     cdef const char* months = b"JanFebMarAprMayJunJulAugSepOctNovDec"
-    cdef Moment moment
-    cdef int hours = 0, minutes = 0
+    cdef int year = 0, month = 1, day = 0, offset = 0
+    cdef int64_t seconds = 0
     if end - p != 26 or p[2] != c'/' or p[6] != c'/' or p[11] != c':' or p[20] != c' ' or p[21] not in b"+-":
         return False
-    moment_clear(&moment)
-    while moment.month <= 12 and memcmp(p + 3, months + 3 * (moment.month - 1), 3):
-        moment.month += 1
-    if not (read_digits(p, p + 2, 2, 2, &moment.day) and read_digits(p + 7, p + 11, 4, 4, &moment.year)):
+    while month <= 12 and memcmp(p + 3, months + 3 * (month - 1), 3):
+        month += 1
+    if not (read_digits(p, p + 2, 2, 2, &day) and read_digits(p + 7, p + 11, 4, 4, &year)):
         return False
-    if not (read_digits(p + 22, p + 24, 2, 2, &hours) and read_digits(p + 24, p + 26, 2, 2, &minutes)):
+    if not read_digits(p + 22, end, 4, 4, &offset) or offset >= 1600 or offset % 100 >= 60:
         return False
-    moment.offset = (hours * 3600 + minutes * 60) * (-1 if p[21] == c'-' else 1)
-    moment.zoned = True
-    return hours <= 15 and minutes < 60 and read_plain_clock(&moment, p + 12) and moment_value(&moment, out)
+    if not quick_seconds(year, month, day, p + 12, &seconds):
+        return False
+    seconds -= (offset // 100 * 3600 + offset % 100 * 60) * (-1 if p[21] == c'-' else 1)
+    out.kind, out.flags, out.micros = INSTANT, 0, seconds * SECOND_MICROS
+    return True
 
 
 cdef const uint8_t* read_clock(Moment* moment, const uint8_t* p, const uint8_t* end) noexcept nogil:
