@@ -5,7 +5,7 @@ BIN := $(VENV)/bin
 CYTHON := src/fastclick/_core.pyx $(shell find src/fastclick/native -name '*.pxi')
 BUILD_INPUTS := pyproject.toml setup.py $(CYTHON) $(wildcard src/fastclick/native/*.h)
 
-.PHONY: build demo test lint clean
+.PHONY: build demo test lint fuzz clean
 
 build: $(VENV)/.built
 
@@ -21,6 +21,10 @@ lint: $(VENV)/.dev
 	@$(BIN)/cython-lint $(CYTHON)
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+# Under sanitizers; needs Linux and gcc.
+fuzz: $(VENV)/.dev
+	PYTHON=$(BIN)/python tests/fuzz/run --rounds 3000
 
 clean:
 	rm -rf $(VENV) build dist src/*.egg-info src/fastclick/_core.c src/fastclick/*.so

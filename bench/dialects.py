@@ -34,15 +34,15 @@ LINES = {
     ),
     "s3": (
         "",
-        f'{"79a59df9" * 8} shop [$clf] $ip - 3E57427F$n REST.GET.OBJECT $path "$method $uri $protocol" $status - $bytes '
-        f"$bytes 7 6 {_AGENT} - s9lzHYrFp76ZVxRc= SigV4 ECDHE-RSA-AES128-GCM-SHA256 AuthHeader shop.example TLSv1.2 - -",
+        f'{"79a59df9" * 8} shop [$clf] $ip - 3E57427F$n REST.GET.OBJECT $path "$method $uri $protocol" $status - '
+        f"$bytes $bytes 7 6 {_AGENT} - s9lzHYrFp76ZVxRc= SigV4 ECDHE-RSA-AES128-GCM-SHA256 AuthHeader shop.example "
+        "TLSv1.2 - -",
     ),
     "cloudfront": (
         "#Version: 1.0\n#Fields: date time x-edge-location sc-bytes c-ip cs-method cs(Host) cs-uri-stem sc-status "
         "cs(Referer) cs(User-Agent) cs-uri-query cs(Cookie) x-edge-result-type x-edge-request-id time-taken\n",
-        "$day $time FRA2 $bytes $ip $method cdn.example $path $status $referer $percent $query - Hit MRVM$n 0.001".replace(
-            " ", "\t"
-        ),
+        "$day\t$time\tFRA2\t$bytes\t$ip\t$method\tcdn.example\t$path\t$status\t$referer\t$percent\t$query\t-\tHit\t"
+        "MRVM$n\t0.001",
     ),
     "iis": (
         "#Software: Microsoft Internet Information Services 10.0\n#Fields: date time s-ip cs-method cs-uri-stem "

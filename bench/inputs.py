@@ -14,7 +14,7 @@ from bench import releases
 from bench.rig import Rig
 from fastclick import generate
 from fastclick.generate import draw
-from fastclick.generate.clicks import FIELDS, LAYOUTS, click_columns, spell_ids
+from fastclick.generate.affiliate import FIELDS, LAYOUTS, click_columns, spell_ids
 from fastclick.generate.draw import Vocabulary, join
 
 Columns = dict[str, pa.Array]
@@ -32,6 +32,22 @@ def plain(rig: Rig, format: str, rows: int, **options: object) -> Path:
     if format == "combined":
         return rig.file(name, lambda: generate.access_log(rows, **options))
     return rig.file(name, lambda: generate.clicks(rows, format, **options))
+
+
+def ad_requests(rig: Rig, rows: int) -> Path:
+    """An ad server's log: one request in fifty is a click, and the others are impressions."""
+
+    def pieces() -> Iterator[bytes]:
+        random = np.random.default_rng(0)
+        for numbers in draw.chunks(0, rows):
+            time = draw.spell_seconds(draw.moments(random, numbers), "%d/%b/%Y:%H:%M:%S +0000")
+            script = pc.if_else(numbers % 50 == 0, "ck", "lg")
+            banner, zone = (draw.decimal(random.integers(1, most, len(numbers))) for most in (200, 20))
+            request = (script, ".php?bannerid=", banner, "&zoneid=", zone, "&cb=", draw.decimal(numbers))
+            rest = ' HTTP/1.1" 200 43 "-" "Mozilla/5.0"\n'
+            yield draw.contents(join("192.0.2.1 - - [", time, '] "GET /www/delivery/', *request, rest))
+
+    return rig.file(f"{rows}.ads", pieces)
 
 
 @dataclass(frozen=True)

@@ -30,7 +30,9 @@ def run(*commands: Command, one_core: bool = False) -> dict[str, float]:
     measured = json.loads(last) if result.returncode == 0 else {"codes": [result.returncode]}
     if any(measured.pop("codes")):
         raise Failure(f"{' '.join(spelled[0])[:200]}\n{result.stderr[-1500:]}")
-    return measured | {"seconds": float(line.split()[1]) for line in printed if line.startswith("seconds ")}
+    if printed and printed[0].startswith("seconds "):
+        measured["seconds"] = float(printed[0].split()[1])
+    return measured
 
 
 @dataclass

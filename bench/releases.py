@@ -1,9 +1,9 @@
-"""A synthetic dump of releases, laid out as Discogs' are: about 4 kB each, much of it in elements that no table takes."""
+"""A synthetic dump of releases, laid out as Discogs' are. Much of each is in elements that no table takes."""
 
 import random
 from collections.abc import Callable, Iterator
 
-WORDS = (
+WORDS = (  # noqa: SIM905
     "night love deep blue mix dub city sun radio edit original soul dance fire &amp; the of "
     "Größe café señor 東京 don't 12&quot; vol. feat. part remaster live session"
 ).split()
@@ -32,7 +32,7 @@ def _body(draw: random.Random) -> str:
     def some(name: str, least: int, most: int, item: Callable[[], str]) -> str:
         return _tag(name, "".join(item() for _ in range(draw.randint(least, most))))
 
-    def element(name: str, **children: object) -> str:
+    def element(name: str, /, **children: object) -> str:
         return _tag(name, "".join(_tag(child, content) for child, content in children.items()))
 
     def artist(role: str = "") -> str:

@@ -16,7 +16,7 @@ from fastclick.postgres.private import PrivateServer
 @dataclass
 class Rig:
     folder: Path
-    server: PrivateServer
+    server: PrivateServer | None = None
     workers: int = 2
     peers_python: Path | None = None
 

@@ -63,5 +63,6 @@ def pgpq(task):
 
 
 if __name__ == "__main__":
+    sys.modules["pandas"] = None  # chdb installs it, and the others would then spend time importing it
     tools = {tool.__name__: tool for tool in (duckdb, duckdb_crawl, duckdb_parquet, pgpq)}
     tools[sys.argv[1]](json.loads(sys.argv[2]))
