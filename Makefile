@@ -5,7 +5,7 @@ BIN := $(VENV)/bin
 CYTHON := src/fastclick/_core.pyx $(shell find src/fastclick/native -name '*.pxi')
 BUILD_INPUTS := pyproject.toml setup.py $(CYTHON) $(wildcard src/fastclick/native/*.h)
 
-.PHONY: build demo test lint fuzz clean
+.PHONY: build demo test lint fuzz faults clean
 
 build: $(VENV)/.built
 
@@ -25,6 +25,9 @@ lint: $(VENV)/.dev
 # Under sanitizers; needs Linux and gcc.
 fuzz: $(VENV)/.dev
 	PYTHON=$(BIN)/python tests/fuzz/run --rounds 3000
+
+faults: $(VENV)/.dev
+	FASTCLICK_FAULTS=170 $(BIN)/pytest -s tests/engine/test_faults.py
 
 clean:
 	rm -rf $(VENV) build dist src/*.egg-info src/fastclick/_core.c src/fastclick/*.so

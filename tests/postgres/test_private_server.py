@@ -44,3 +44,9 @@ def test_the_db_commands(own_server, cli):
     assert cli("db", "psql", "-XAt", "-c", "select 6 * 7", env=env).stdout == "42\n"
     cli("db", "stop", env=env)
     assert cli("db", "status", exit=1, env=env).stdout.startswith("stopped")
+
+
+def test_the_demo_can_be_run_again(own_server, cli):
+    for _ in range(2):
+        result = cli("demo", "-n", 2000, env={"FASTCLICK_HOME": str(own_server.folder.parent)})
+        assert "2,000 inserted" in result.stderr and result.stdout.count("aff_") == 5
