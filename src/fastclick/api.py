@@ -49,7 +49,8 @@ def run_load(
             with run.recorded():
                 run.load_arrow(source)
         else:
-            found = sources.find([source] if isinstance(source, str | os.PathLike) else source)
+            given = [source] if isinstance(source, str | os.PathLike) else list(source)
+            found = given if given and isinstance(given[0], sources.Source) else sources.find(given)
             with run.recorded():
                 run.load(found)
 

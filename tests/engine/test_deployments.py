@@ -56,6 +56,14 @@ def test_a_role_that_may_only_insert(load, write, db, rows, role):
     assert rows(f"select has_table_privilege('{role[0]}', 't', 'select')") == [False]
 
 
+def test_the_ledgers_schema_first_in_the_search_path(load, write, db, rows):
+    db.execute(f"alter database {db.info.dbname} set search_path = fastclick, public")
+    load(write("a", click(1)))
+    assert rows("select count(*) from public.affiliate_clicks") == [1]
+    with pytest.raises(fastclick.UsageError, match="ledger"):
+        load(write("b", ndjson({"path": "x"})), table="files")
+
+
 def test_row_level_security(load, write, db, rows, role):
     db.execute("create table t (id int primary key, v int); alter table t enable row level security")
     db.execute("create policy mine on t using (id > 0)")

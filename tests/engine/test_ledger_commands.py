@@ -16,7 +16,7 @@ SLOW = {"FASTCLICK_SPAN_BYTES": "2000"}
 
 
 def test_the_report_and_the_summary_balance(cli, write, db):
-    write("a.ndjson", clicks([1, 2], country="US") + click(3) + b"{oops\n" + click(1, country="C\0A"))
+    write("a.ndjson", clicks([1, 2], country="US") + click(3) + b"{oops\n" + click(1, country="CA", user_agent="\0"))
     result = cli("load", "a.ndjson", "--where", "country", "--json", exit=3)
     report = json.loads(result.stdout)
     assert [report[name] for name in ("status", "records", "rejected", "filtered", "scrubbed")] == [
@@ -116,7 +116,7 @@ def test_rejects_are_retried_once_the_table_is_fixed(cli, load, write, db, rows,
     db.execute("alter table t drop constraint small")
     for _ in range(2):
         cli("rejects", "--retry")
-    assert rows("select v from t order by 1") == [1, 20, 300] and rows("select rejected from fastclick.files") == [0]
+    assert rows("select v from t order by 1") == [1, 20, 300] and rows("select from fastclick.rejects") == []
 
 
 def test_rejects_are_retried_under_new_rules(cli, load, write, rows):

@@ -107,9 +107,9 @@ def test_a_file_whose_first_records_mostly_fail_fails_whole(load, write, rows):
 
 
 def test_bad_bytes_do_not_break_the_recording_of_rejects(load, write, rows):
-    path = write("caf\udce9.ndjson", clicks(range(3)) + b'{"id": \xff\x00\n' + click(9, timestamp="\0\ud800"))
+    path = write("caf\udce9.ndjson", clicks(range(3)) + b'{"id": \x00\xff\n' + click(9, timestamp="\0\ud800"))
     assert load(path).rejected == 2
-    assert rows("select raw from fastclick.rejects order by line")[0] == b'{"id": \xff\x00'
+    assert rows("select raw from fastclick.rejects order by line")[0] == b'{"id": \x00\xff'
 
 
 def test_without_keep_raw_the_servers_words_are_left_out(load, write, db, rows):

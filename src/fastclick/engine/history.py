@@ -4,13 +4,13 @@ import json
 import os
 from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass
-from pathlib import Path
 
 from fastclick.engine.fingerprint import digest_of
 from fastclick.engine.identity import Verdict, compare_all, decide, strictest_mode
 from fastclick.engine.pipeline import Pipeline
 from fastclick.engine.survey import Surveyed
 from fastclick.jobs import Binding
+from fastclick.jobs.jobfile import load_job
 from fastclick.options import Options
 from fastclick.postgres import catalog, ledger, targets
 from fastclick.postgres.connection import storable
@@ -125,7 +125,6 @@ class History:
 
 def _request(options: Options, search_path: str) -> bytes:
     """A digest of everything that, with a file's content, decides which tables it goes to and by which rules."""
-    job = options.rules.job
-    job_text = Path(job).read_bytes() if job and os.path.isfile(job) else b""
-    asked = json.dumps([asdict(options.reading), asdict(options.rules), search_path], sort_keys=True, default=str)
-    return digest_of(asked.encode() + job_text)
+    job = options.rules.job and asdict(load_job(options.rules.job).job)
+    asked = [asdict(options.reading), asdict(options.rules), job, search_path]
+    return digest_of(json.dumps(asked, default=str).encode())

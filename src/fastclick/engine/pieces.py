@@ -15,6 +15,7 @@ from fastclick.engine.spans import Origin, Piece
 from fastclick.engine.survey import Surveyed
 from fastclick.errors import InputError
 from fastclick.jobs import Binding
+from fastclick.jobs.jobfile import built_in_names
 from fastclick.options import Reading, Rules
 from fastclick.postgres.ledger import Entry, Move
 from fastclick.postgres.sink import Sink
@@ -27,7 +28,7 @@ from fastclick.tables import Rows
 def retry_options(reading: Reading, rules: Rules, binding: Binding) -> str:
     """The options as JSON, with all that was detected or chosen pinned: one record could lead to other choices."""
     pinned = replace(rules, job=rules.job or binding.job)
-    if rules.job and os.path.isfile(rules.job):
+    if rules.job and rules.job not in built_in_names():
         pinned = replace(pinned, job=os.path.abspath(rules.job))
     elif binding.job is None:
         pinned = replace(pinned, key=binding.outputs[0].key)

@@ -37,6 +37,7 @@ def line_of(lines: Mapping[Place, int], place: Place) -> int:
     return next((lines[place[:end]] for end in range(len(place), 0, -1) if place[:end] in lines), 1)
 
 
+@functools.cache
 def built_in_names() -> list[str]:
     return sorted(path.stem for path in _BUILT_IN.glob("*.yaml"))
 

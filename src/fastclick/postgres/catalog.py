@@ -7,6 +7,7 @@ import psycopg
 from psycopg.rows import namedtuple_row
 
 from fastclick.errors import DatabaseError, UsageError
+from fastclick.postgres import schema
 from fastclick.postgres.connection import Connection, literal, one
 from fastclick.tables import Table, TableColumn
 from fastclick.types import ColumnType, parse_type
@@ -121,6 +122,8 @@ def find_table(connection: Connection, name: str) -> Relation | None:
     table: Any = cursor.execute(_RELATION, [name]).fetchone()
     if table is None:
         return None
+    if schema.owns(table.name):
+        raise UsageError(f"{name} is {table.name}, which belongs to the ledger: name your table with its schema")
     if table.relkind not in "rp":
         raise DatabaseError(f"{table.name} is not an ordinary or a partitioned table")
     types: dict[tuple[int, int], _Type] = {}

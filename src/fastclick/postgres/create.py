@@ -1,5 +1,6 @@
 """Creates the table of an output that has none."""
 
+from fastclick.errors import DatabaseError
 from fastclick.plan import Spelling
 from fastclick.postgres import privileges, wire
 from fastclick.postgres.catalog import INFERRED, Relation, find_table, split_name
@@ -11,20 +12,24 @@ from fastclick.tables import Column, Output
 def ensure_table(connection: Connection, outputs: list[Output], spelling: Spelling) -> Relation:
     """`outputs` all name one table. It gets the columns of each, and the key of the first."""
     name = outputs[0].table
-    while (relation := find_table(connection, name)) is None:
+    if (relation := find_table(connection, name)) is None:
         with transaction(connection):
             lock_ddl(connection)
             if find_table(connection, name) is None:
                 _create(connection, outputs, spelling)
+        relation = find_table(connection, name)
+    if relation is None:
+        raise DatabaseError(f"the search path has no schema for table {name}: name one, as in --table SCHEMA.NAME")
     return relation
 
 
 def _create(connection: Connection, outputs: list[Output], spelling: Spelling) -> None:
     first = outputs[0]
     parts = split_name(connection, first.table)
-    schema = parts[0] if len(parts) == 2 else one(connection, "SELECT current_schema()")
-    if schema is not None:
-        privileges.require(connection, [("CREATE", "SCHEMA", one(connection, "SELECT quote_ident(%s)", [schema]))])
+    if len(parts) == 1:
+        # For a role named fastclick, "$user" puts the ledger's schema first in the search path.
+        parts.insert(0, one(connection, "SELECT (array_remove(current_schemas(false), 'fastclick'))[1]") or "public")
+    privileges.require(connection, [("CREATE", "SCHEMA", one(connection, "SELECT quote_ident(%s)", parts[:1]))])
     columns: dict[str, Column] = {}
     for output in outputs:
         for column in output.columns:

@@ -1,7 +1,6 @@
 """The files of the ledger: how they are looked up, and how a span moves them."""
 
 import json
-from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, fields
 from typing import Any, NamedTuple
@@ -119,11 +118,11 @@ def end_reload(connection: Connection, targets: Sequence[int], settings: str) ->
     )
 
 
-def move_statements(moves: Sequence[Move], rejected: Counter[str | None], run: int) -> list[str]:
-    """SQL that fails unless each entry is exactly where the span found it. `rejected` counts by entry."""
+def move_statements(moves: Sequence[Move], run: int) -> list[str]:
+    """SQL that fails unless each entry is exactly where the span found it."""
     statements = []
-    names = [*_FIELDS, "records", "rejected", "run"]
-    rows = [{**vars(m.after), "records": m.records, "rejected": rejected[m.after.id], "run": run} for m in moves]
+    names = [*_FIELDS, "records", "run"]
+    rows = [{**vars(m.after), "records": m.records, "run": run} for m in moves]
     if new := [row for row, move in zip(rows, moves, strict=True) if move.before is None]:
         statements.append(
             f"WITH moved AS (INSERT INTO fastclick.files ({', '.join(names)}) SELECT {', '.join(names)}"
@@ -135,7 +134,7 @@ def move_statements(moves: Sequence[Move], rejected: Counter[str | None], run: i
             continue
         changed = [name for name in _FIELDS if getattr(before, name) != getattr(after, name)]
         sets = [f"{name} = {literal(row[name])}" for name in [*changed, "run"]]
-        sets += [f"{name} = {0 if restart else name} + {row[name]}" for name in ("records", "rejected")]
+        sets.append(f"records = {0 if restart else 'records'} + {row['records']}")
         statements.append(
             f"WITH moved AS (UPDATE fastclick.files SET {', '.join(sets)}, loaded_at = now() WHERE id = '{after.id}'"
             f" AND done = {before.done} AND digest = {literal(before.digest)} AND reloading = {before.reloading}"
@@ -171,9 +170,7 @@ def store_rejects(connection: Connection, run: int, rejects: Sequence[StoredReje
 def retried_statement(ids: Sequence[int]) -> str:
     """SQL that removes rejects, and fails if a rival retry has taken any of them."""
     return (
-        f"WITH gone AS (DELETE FROM fastclick.rejects WHERE id = ANY ({literal(list(ids))}::bigint[]) RETURNING file),"
-        " counted AS (UPDATE fastclick.files f SET rejected = rejected - n"
-        " FROM (SELECT file, count(*) FROM gone GROUP BY 1) g(file, n) WHERE f.id = g.file)"
+        f"WITH gone AS (DELETE FROM fastclick.rejects WHERE id = ANY ({literal(list(ids))}::bigint[]) RETURNING 1)"
         f" SELECT fastclick.expect(count(*) = {len(ids)}, '{STALE}') FROM gone"
     )
 

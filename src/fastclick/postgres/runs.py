@@ -3,7 +3,6 @@
 import json
 import os
 import socket
-from dataclasses import asdict
 from typing import NamedTuple
 
 from fastclick.errors import DatabaseError
@@ -37,15 +36,18 @@ class Step(NamedTuple):
 
 
 def start(connection: Connection, command: str, rules: Rules) -> int:
-    described = asdict(rules)
-    if rules.job and os.path.isfile(rules.job):
-        described["job"] = os.path.abspath(rules.job)
     direct = is_direct(connection)
     with transaction(connection):
         run: int = one(
             connection,
             "INSERT INTO fastclick.runs (command, host, pid, direct, rules) VALUES (%s, %s, %s, %s, %s) RETURNING id",
-            [command, storable(connection, socket.gethostname()), os.getpid(), direct, json.dumps(described)],
+            [
+                command,
+                storable(connection, socket.gethostname()),
+                os.getpid(),
+                direct,
+                json.dumps(vars(rules), default=str),
+            ],
         )
         show_alive(connection, run)
     return run

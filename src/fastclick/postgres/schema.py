@@ -1,6 +1,6 @@
 """Creates the schema `fastclick`, and checks its version."""
 
-from importlib.resources import files
+from pathlib import Path
 
 from fastclick.errors import DatabaseError
 from fastclick.postgres import privileges
@@ -16,6 +16,11 @@ RUN_LOCKS, DDL_LOCKS = 1717793650, 1717793651
 def lock_ddl(connection: Connection) -> None:
     """Makes rival runs take turns at creating things, until this transaction ends."""
     connection.execute(f"SELECT pg_advisory_xact_lock({DDL_LOCKS}, 0)")
+
+
+def owns(table: str) -> bool:
+    """Whether a table, named with its schema, is one of the ledger's."""
+    return table.startswith("fastclick.") and f"CREATE TABLE {table} (" in _definition()
 
 
 def exists(connection: Connection) -> bool:
@@ -62,7 +67,11 @@ def _create(connection: Connection) -> None:
     else:
         privileges.require(connection, [privileges.on_database(connection, "CREATE")])
         connection.execute("CREATE SCHEMA fastclick")
-    connection.execute(files(__package__).joinpath("schema.sql").read_text())
+    connection.execute(_definition())
+
+
+def _definition() -> str:
+    return Path(__file__).with_name("schema.sql").read_text()
 
 
 def _no_access(connection: Connection) -> DatabaseError:

@@ -57,7 +57,6 @@ CREATE TABLE fastclick.files (
     reloading boolean NOT NULL,  -- by a --reload that has not finished
     rules text NOT NULL,
     records bigint NOT NULL,
-    rejected bigint NOT NULL,
     run bigint NOT NULL,
     loaded_at timestamptz NOT NULL DEFAULT now(),
     UNIQUE (head, target, settings, sibling)

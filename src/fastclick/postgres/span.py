@@ -1,7 +1,6 @@
 """The transaction of one span: its settings, its lock, and the one message that moves the ledger and commits."""
 
 import secrets
-from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from typing import NamedTuple
@@ -88,7 +87,7 @@ class SpanTransaction:
         statements = [_wait(after_lock), runs.step_statement(self._run, step)]
         if moves:
             statements += [targets.recheck(target) for target in tables]
-            statements += ledger.move_statements(moves, Counter(reject.file for reject in rejects), self._run)
+            statements += ledger.move_statements(moves, self._run)
         if sightings:
             statements.append(ledger.sighting_statement(sightings))
         self._connection.execute("; ".join([*statements, "RELEASE span" if self._nested else "COMMIT"]))

@@ -52,8 +52,9 @@ class LedgerView:
 
     def files(self, limit: int) -> list[Row]:
         return self._rows(
-            "SELECT path, t.name AS table, settings::json AS set, complete, done AS bytes, records, rejected, run,"
-            f" loaded_at FROM fastclick.files JOIN fastclick.targets t ON t.id = target WHERE {self._of_files()}"
+            "SELECT path, t.name AS table, settings::json AS set, complete, done AS bytes, records, run, loaded_at,"
+            " (SELECT count(*) FROM fastclick.rejects WHERE file = f.id) AS rejected"
+            f" FROM fastclick.files f JOIN fastclick.targets t ON t.id = target WHERE {self._of_files()}"
             f" ORDER BY loaded_at DESC, path LIMIT {limit:d}"
         )
 
