@@ -26,6 +26,8 @@ def detect(text, final=True):
         ('{"id":1,"items":[{"a":1},{"a":2}]}\n', "ndjson", ".", 1),
         ('{"user":1,"items":[{"a":1}]}\n{"user":2}\n', "ndjson", ".", 2),
         ('{"user":1,"tags":[{"a":1},{"a":2}]}', "ndjson", ".", 1),
+        ('{"id":1,"items":[{"a":1},{"a"', "ndjson", ".", 1),
+        ('{\n"user":1,"items":[{"a":1}]}\n{\n"user":2}', "json", ".", 2),
         ("[]", "json", ".", 0),
         ('[{"a":1}]\n[{"a":2}]', "json", ".", 2),
         ('{"data":[]}', "json", "data", 0),
@@ -55,8 +57,12 @@ def test_finds_the_records(text, name, record, count):
     assert formats.detect(text.encode(), True, format.reading) == format
 
 
-def test_a_list_that_outgrows_the_head_holds_the_records():
-    assert detect('{"id":"export","stuff":[{"a":1},{"a"', final=False).reading.record == "stuff"
+def test_a_huge_list_holds_the_records_and_a_large_one_may_be_part_of_one():
+    large = '{"user":1,"stuff":[' + '{"a":1},' * 40_000
+    with pytest.raises(formats.NeedMore):
+        detect(large, final=False)
+    assert detect(large + '{}]}\n{"user":2}\n', final=False).name == "ndjson"
+    assert detect(large + '{"a":1},' * 300_000, final=False).reading.record == "stuff"
 
 
 @pytest.mark.parametrize("text", ["", "\ufeff", " \r\n\n", "\0" * 100])

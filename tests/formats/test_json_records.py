@@ -95,7 +95,9 @@ DAMAGED = [
 
 
 @pytest.mark.parametrize("bad", DAMAGED)
-@pytest.mark.parametrize("opening, separator, closing", [(b"", b"\n", b"\n"), (b"[", b",", b"]"), (b"[\n", b",\n", b"\n]")])
+@pytest.mark.parametrize(
+    "opening, separator, closing", [(b"", b"\n", b"\n"), (b"[", b",", b"]"), (b"[\n", b",\n", b"\n]")]
+)
 @pytest.mark.parametrize("position", [1, 3])
 def test_a_malformed_record_is_rejected_alone(bad, opening, separator, closing, position):
     records = [*GOOD[:position], bad, *GOOD[position:]]
@@ -187,3 +189,8 @@ def test_record_paths():
         read(pages, record="page/item")
     with pytest.raises(InputError, match="outside the records"):
         read('{"n": oops, "data": [{"id":1}]}', record="data")
+
+
+def test_a_document_without_the_path_is_reported():
+    result = read_every_way('{"data":[{"id":1}]}\n{"error":"slow down"}\n{"data":[{"id":2}]}', select("id"))
+    assert (result.rows, list(result.malformed)) == ([[("1",), ("2",)]], [1])

@@ -22,7 +22,9 @@ def random_element(rng, name, depth):
     tag = name
     for attribute in rng.sample(["id", "at", "ü"], rng.randrange(4)):
         quote, other = rng.sample("\"'", 2)
-        tag += rng.choice([" ", "\n  "]) + attribute + rng.choice(["=", " = "]) + quote + random_text(rng, other) + quote
+        tag += (
+            rng.choice([" ", "\n  "]) + attribute + rng.choice(["=", " = "]) + quote + random_text(rng, other) + quote
+        )
     if depth and rng.random() < 0.6:
         children = [random_element(rng, rng.choice(NAMES), depth - 1) for _ in range(rng.randint(1, 4))]
         content = rng.choice(["", "\n  ", ASIDES[0]]).join(["", *children, ""])
@@ -87,8 +89,12 @@ def test_mixed_content_is_text_unless_that_loses_attributes():
 
 def test_repeats_and_attributes_beside_text():
     text = '<r><g>a</g><g>b</g><one>c</one><price unit="EUR">2</price><o><x>1</x></o></r>'
-    arrays = select(pick("g", type="text[]"), pick("one", type="text[]"), pick("g", type="jsonb"), pick("no", type="text[]"))
-    result = read_every_way(text, arrays, select("g", "g/2", "o"), select("g", pick("price", type="int"), rest=True), record="r")
+    arrays = select(
+        pick("g", type="text[]"), pick("one", type="text[]"), pick("g", type="jsonb"), pick("no", type="text[]")
+    )
+    result = read_every_way(
+        text, arrays, select("g", "g/2", "o"), select("g", pick("price", type="int"), rest=True), record="r"
+    )
     assert result.rows[0] == [(["a", "b"], ["c"], '["a","b"]', None)]
     assert result.rows[1] == [("a", "b", '{"x":"1"}')]
     assert result.rows[2][0][:2] == ("a", 2)
@@ -173,5 +179,7 @@ def test_a_record_can_be_read_again_alone():
 
 
 def test_nothing_after_the_root_is_passed_over_in_silence():
-    result = read_every_way('<rs><r id="1"/></rs><r id="2"/><other><r id="3"/></other><rs><r id="4"/></rs>', select("id"))
+    result = read_every_way(
+        '<rs><r id="1"/></rs><r id="2"/><other><r id="3"/></other><rs><r id="4"/></rs>', select("id")
+    )
     assert (result.rows, result.rejected()) == ([[("1",), ("2",), ("4",)]], [b"<other>"])

@@ -36,7 +36,13 @@ def mutate(rng, data, others):
         at, size = rng.randint(0, len(data)), rng.choice([0, 1, 1, 2, 10, 80])
         source = rng.choice([bytes(data), rng.choice(others)])
         start = rng.randint(0, len(source))
-        pieces = [b"", rng.choice(PIECES), rng.choice(PIECES), rng.randbytes(size), source[start:][: rng.randint(1, 99)]]
+        pieces = [
+            b"",
+            rng.choice(PIECES),
+            rng.choice(PIECES),
+            rng.randbytes(size),
+            source[start:][: rng.randint(1, 99)],
+        ]
         data[at : at + size] = rng.choice(pieces)
     return bytes(data[: rng.randint(0, len(data))] if rng.random() < 0.3 else data)
 

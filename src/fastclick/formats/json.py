@@ -5,26 +5,36 @@ import re
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from fastclick import _core
-from fastclick.formats.format import Format, field_key
+from fastclick.formats.format import Format, NeedMore, field_key
 from fastclick.formats.wrappers import is_identifier, is_wrapper_name
 from fastclick.options import Reading
 
-# The second form is NDJSON whose first line has lost its start, as `tail -c` leaves it.
-_JSON = re.compile(rb'\x1e?\{\s*(?:["}]|\Z)|\[\s*(?:[{\[]|\]\s*\Z|"[^"\n]*"\s*[,\]]|\Z)|[^\n]*\n\{"[^\n]*\}\r?(?:\n\{"|\s*\Z)')
-_ARRAY_OF_OBJECTS = re.compile(r"\[\s*\{")
+_JSON = re.compile(
+    rb"""\x1e?\{\s*(?:["}]|\Z)"""
+    rb"""|\[\s*(?:[{\[]|\]\s*\Z|"[^"\n]*"\s*[,\]]|\Z)"""
+    rb"""|[^\n]*\n\{"[^\n]*\}\r?(?:\n\{"|\s*\Z)"""  # a first line without its start, as `tail -c` leaves it
+)
+_ANOTHER_OBJECT = re.compile(r"\s*\}[\s,]*\{")
+_ARRAY_OF_OBJECTS = re.compile(r"\[\s*(?:(\{)|\])")
 _KEY = re.compile(r'\s*[{,]\s*("(?:[^"\\]|\\.)*")\s*:\s*')
 _WRAPPER_DEPTH = 3
-_decode_value = json.JSONDecoder(strict=False, parse_int=str).raw_decode
+_LONGEST_LIKELY_RECORD = 2 << 20
+# Only where a value ends is wanted, so objects and long integers are not built.
+_decode_value = json.JSONDecoder(strict=False, parse_int=str, object_pairs_hook=len).raw_decode
 
 
 class _Member(NamedTuple):
     key: str
     start: int  # of its value
-    value: Any
-    whole: bool  # false if the head ends, or the JSON breaks, inside the value
+    end: int | None  # None if the head ends, or the JSON breaks, inside the value
+
+
+class _Document(NamedTuple):
+    repeated: bool  # another follows it
+    huge: bool  # longer than any likely record
 
 
 def json_format(name: str, record: str, reading: Reading) -> Format:
@@ -43,9 +53,9 @@ def detect(head: bytes, start: int, final: bool, reading: Reading) -> Format:
     followed = one_a_line and line_end >= 0 and head[line_end : line_end + 64].lstrip().startswith(b"{")
     record = reading.record
     if record is None and line.startswith(b"{"):
-        document = line if followed else head[start:]
+        document = line if followed else head[start : start + _LONGEST_LIKELY_RECORD]
         if b"[" in document:
-            record = "/".join(_record_path(document.decode(errors="replace"), 0, followed, _WRAPPER_DEPTH))
+            record = _wrapped_path(document.decode(errors="replace"), followed, final, len(head) - start)
     if not record and one_a_line and reading.format is None:
         return json_format("ndjson", ".", reading)
     return json_format("json", record or ".", reading)
@@ -56,42 +66,47 @@ def _members(text: str, at: int) -> Iterator[_Member]:
         key = found[1][1:-1]
         try:
             key = _decode_value(found[1])[0]
-            value, at = _decode_value(text, found.end())
+            at = _decode_value(text, found.end())[1]
         except (ValueError, RecursionError):
-            yield _Member(key, found.end(), None, False)
+            yield _Member(key, found.end(), None)
             return
-        yield _Member(key, found.end(), value, True)
+        yield _Member(key, found.end(), at)
 
 
-def _record_path(text: str, at: int, repeated: bool, depth: int) -> list[str]:
-    """The path to the records inside the object at `at`; empty if that object is itself a record.
+def _wrapped_path(text: str, followed: bool, final: bool, size: int) -> str:
+    members = list(_members(text, 0))
+    end = members[-1].end if members else 0
+    repeated = followed or (end is not None and _ANOTHER_OBJECT.match(text, end) is not None)
+    huge = end is None and size >= _LONGEST_LIKELY_RECORD
+    if end is None and not (final or followed or huge):
+        raise NeedMore  # it may yet prove to be the first of many large records
+    return "/".join(_record_path(text, members, _Document(repeated, huge), _WRAPPER_DEPTH))
+
+
+def _record_path(text: str, members: list[_Member], document: _Document, depth: int) -> list[str]:
+    """The path to the records inside an object; empty if that object is itself a record.
 
     Taking a record for a wrapper would drop its other fields, so an object is a wrapper only if that is obvious: it
-    has no identifier and one list of objects, which is its only member, has a usual name, or outgrows the head.
-    Where the object is the first of many (`repeated`), the list must be its only member, and have a usual name.
+    has no identifier, and one list of objects that is its only member, has a usual name, or is huge. In the first of
+    many documents, the list must both be the only member and have a usual name.
     """
-    members = list(_members(text, at))
-    if any(is_identifier(member.key) for member in members) and members[-1].whole:
+    if any(is_identifier(member.key) for member in members):
         return []
-    if repeated and (len(members) != 1 or not is_wrapper_name(members[0].key)):
+    if document.repeated and (len(members) != 1 or not is_wrapper_name(members[0].key)):
         return []
-    paths = {
-        member.key: (member, inner)
-        for member in members
-        if "/" not in member.key and (inner := _inner_path(text, member, repeated, depth)) is not None
-    }
-    obvious = [key for key, (member, _) in paths.items() if not member.whole] or [
-        key for key, (_, inner) in paths.items() if len(members) == 1 or is_wrapper_name([key, *inner][-1])
+    paths = [(member, path) for member in members if (path := _path_through(text, member, document, depth))]
+    obvious = [path for member, path in paths if document.huge and member.end is None] or [
+        path for _, path in paths if len(members) == 1 or is_wrapper_name(path[-1])
     ]
-    if len(obvious) != 1 or not field_key(obvious[0]):
-        return []
-    return [obvious[0], *paths[obvious[0]][1]]
+    return obvious[0] if len(obvious) == 1 else []
 
 
-def _inner_path(text: str, member: _Member, repeated: bool, depth: int) -> list[str] | None:
-    """Empty if the member is a list of records, the path if it wraps one, else None."""
-    if _ARRAY_OF_OBJECTS.match(text, member.start) or (member.value == [] and is_wrapper_name(member.key)):
+def _path_through(text: str, member: _Member, document: _Document, depth: int) -> list[str]:
+    if "/" in member.key or not field_key(member.key).strip("."):
         return []
+    if found := _ARRAY_OF_OBJECTS.match(text, member.start):
+        return [member.key] if found[1] or is_wrapper_name(member.key) else []
     if depth > 1 and text.startswith("{", member.start):
-        return _record_path(text, member.start, repeated, depth - 1) or None
-    return None
+        inner = _record_path(text, list(_members(text, member.start)), document, depth - 1)
+        return [member.key, *inner] if inner else []
+    return []

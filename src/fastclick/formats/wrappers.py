@@ -3,10 +3,11 @@
 from fastclick._core import field_key
 
 _IDENTIFIERS = frozenset(["id", "clickid", "uuid", "guid", "timestamp"])
-_WRAPPERS = frozenset(
-    "clicks content conversions data dataset documents entries events features feed hits items list log logs "
-    "objects records response result results root rows value values".split()
-)
+_WRAPPERS = frozenset([
+    "clicks", "content", "conversions", "data", "dataset", "documents", "entries", "events", "features", "feed", "hits",
+    "items", "list", "log", "logs", "objects", "records", "response", "result", "results", "root", "rows", "value",
+    "values",
+])  # fmt: skip
 
 
 def is_identifier(name: str) -> bool:

@@ -25,7 +25,9 @@ cdef class JsonParser(RecordParser):
     cdef Choice record_path
     cdef int32_t step_count
     cdef bint arrays, prefixed, final
-    cdef bint after_separator, path_found, skipped_any
+    cdef bint after_separator
+    cdef bint path_found, path_missed  # by any member so far
+    cdef bint entered                  # the current document has the path, or an array on the way to it
     cdef JsonLevel levels[MAX_DEPTH]
     cdef int depth
     cdef Buffer located  # of Choice
@@ -145,8 +147,7 @@ cdef class JsonParser(RecordParser):
         cdef JsonLevel level = self.levels[self.depth - 1] if self.depth else JsonLevel(0, 0)
         if self.depth:
             if at[0] == level.closing:
-                self.depth -= 1
-                return at + 1
+                return self.leave(at)
             if level.closing == c"}":
                 return self.step_member(at, level.steps)
         elif unlikely(self.prefixed):
@@ -168,6 +169,15 @@ cdef class JsonParser(RecordParser):
         return at + 1
 
     @cython.final
+    cdef const uint8_t* leave(self, const uint8_t* at) except NULL nogil:
+        self.depth -= 1
+        if self.depth == 0:
+            if at[0] == c"}" and not self.entered:
+                self.add_malformed(at, at + 1, "the JSON document that ends here has nothing at the records' path")
+            self.entered = False
+        return at + 1
+
+    @cython.final
     cdef const uint8_t* step_member(self, const uint8_t* start, int32_t steps) except NULL nogil:
         """A member of an object around the records: entered if it is on the path, else skipped."""
         cdef Tree* tree = &self.tree
@@ -176,11 +186,12 @@ cdef class JsonParser(RecordParser):
         if at and at < tree.end:
             on_path = tree.names.entries[tree.last_name].field == self.record_path.paths.steps[steps].field
             self.path_found |= on_path and steps + 1 == self.step_count
+            self.entered |= on_path and (steps + 1 == self.step_count or at[0] == c"[")
+            self.path_missed |= not on_path
             if on_path and at[0] == c"{" and steps + 1 == self.step_count:
                 return self.step_lone_record(start, at)
             if on_path and at[0] | 32 == c"{":  # or "["
                 return self.enter(at, steps + 1)
-            self.skipped_any = True
             at = json_skip(tree, at, self.depth)
         end_record(tree)
         if (at or tree.problem_at) == tree.end:  # even a whole number may go on
@@ -289,7 +300,7 @@ cdef class JsonParser(RecordParser):
     cdef int check_ending(self) except -1 nogil:
         if self.depth:
             self.step_cut_off(self.tree.end, JSON_CUT_OFF)
-        elif self.skipped_any and not self.path_found and not self.open_tail:
+        elif self.path_missed and not self.path_found and not self.open_tail:
             with gil:
                 raise InputError(f"the JSON has nothing at the path {self.record!r}; check --record")
         return 0

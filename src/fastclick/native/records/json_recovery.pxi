@@ -25,7 +25,9 @@ cdef inline bint closes_record_array(const Tree* tree, const uint8_t* at, bint* 
     return at == tree.end or at[0] == c"}"
 
 
-cdef const uint8_t* malformed_json_end(const Tree* tree, const uint8_t* start, bint in_array, bint final) noexcept nogil:
+cdef const uint8_t* malformed_json_end(
+    const Tree* tree, const uint8_t* start, bint in_array, bint final
+) noexcept nogil:
     cdef const uint8_t* at = start
     cdef const uint8_t* following
     cdef int32_t arrays = tree.open_arrays

@@ -36,6 +36,7 @@ cdef inline const uint8_t* json_escape(Tree* tree, const uint8_t* at) noexcept n
 
 cdef const uint8_t* json_unusual_string(Tree* tree, const uint8_t* at, int* flags) noexcept nogil:
     cdef Scanner* scanner = &tree.scanner
+    tree.unusual_strings += 1
     while at < tree.end and at[0] != c"\n":
         if at[0] == c'"':
             return at + 1
@@ -168,17 +169,19 @@ cdef const uint8_t* json_skip_container(Tree* tree, const uint8_t* at, int depth
 cdef const uint8_t* json_unexpected_key(Tree* tree, const uint8_t* at) noexcept nogil:
     cdef const uint8_t* text = at + 1
     cdef uint8_t* unescaped
+    cdef Py_ssize_t size
     cdef int flags
     cdef int32_t name
     at = json_string(tree, at, &flags)
     if unlikely(at == NULL):
         return NULL
+    size = at - 1 - text
     if likely(not flags & HAS_ESCAPES):
-        name = intern_name(tree, text, at - 1 - text, tree.end - text)
+        name = intern_name(tree, text, size, tree.end - text)
     else:
-        unescaped = scratch_space(tree, at - text)
-        name = intern_name(tree, unescaped, json_unescape(unescaped, text, at - 1 - text), at - text) if unescaped else 0
-    expect_next_time(tree, name)
+        unescaped = scratch_space(tree, size)
+        name = intern_name(tree, unescaped, unescaped_size(unescaped, text, size), size + SLACK) if unescaped else 0
+    expect_after(tree, tree.last_name, name)
     tree.last_name = name
     return json_colon(tree, at)
 
@@ -225,7 +228,7 @@ cdef inline const uint8_t* json_value(
 cdef const uint8_t* json_container(
     Tree* tree, const uint8_t* start, int32_t index, int depth, bint opened
 ) noexcept nogil:
-    cdef int64_t control_bytes = tree.control_bytes
+    cdef int64_t control_bytes = tree.control_bytes, unusual_strings = tree.unusual_strings
     cdef const uint8_t* at
     cdef Node* node
     if not opened:
@@ -240,12 +243,12 @@ cdef const uint8_t* json_container(
         node.end = tree.count
         node.traits = ESCAPED if tree.control_bytes != control_bytes else 0
         node.value.kind = COMPOSITE
-        set_text(tree, &node.value, start, at, 0)
+        set_text(tree, &node.value, start, at, CLEAN if tree.unusual_strings == unusual_strings else 0)
     return at
 
 
 cdef inline const uint8_t* json_usual_members(Tree* tree, const uint8_t* at, int32_t parent, bint* more) noexcept nogil:
-    """The fast path: takes members while each has the expected key, a plain string or a number, and `,` or `}`.
+    """The fast path: takes members while each has a known key, a plain string or a number, and `,` or `}`.
 
     Its state is in local variables, so that from one member to the next nothing waits for a store.
     """
@@ -256,12 +259,17 @@ cdef inline const uint8_t* json_usual_members(Tree* tree, const uint8_t* at, int
     cdef const uint8_t* stop
     cdef int32_t index = tree.count, room = tree.capacity, last = tree.last_name, name
     cdef Node* node = tree.nodes + index
-    while likely(at < limit and index < room):
+    while likely(at < limit and index < room and at[0] == c'"'):
         name = names[last].follower
         key = &names[name]
         start = at + key.size + 3
-        if unlikely(not (name and at[0] == c'"' and same_head(key.head, at + 1, key.size) and is_pair(start - 2, b'":'))):
-            break
+        if unlikely(not (name and same_head(key.head, at + 1, key.size) and is_pair(start - 2, b'":'))):
+            stop = scan(&tree.scanner, at + 1)
+            name = find_name(&tree.names, at + 1, stop - at - 1, stop - at - 1 + NAME_HEAD) if stop < limit else 0
+            if unlikely(name == 0 or not is_pair(stop, b'":')):
+                break
+            expect_after(tree, last, name)
+            key, start = &names[name], stop + 2
         if unlikely(start[0] == c" "):
             start += 1
         if start[0] == c'"':
@@ -324,6 +332,12 @@ cdef inline const uint8_t* json_record(Tree* tree, const uint8_t* at) noexcept n
 
 # Unescaping
 
+cdef inline Py_ssize_t unescaped_size(uint8_t* out, const uint8_t* data, Py_ssize_t size) noexcept nogil:
+    """The escapes were valid, but a mapped file may have shrunk since; its reader reports that."""
+    cdef Py_ssize_t written = json_unescape(out, data, size)
+    return max(written, 0)
+
+
 cdef Py_ssize_t escape_control_bytes(uint8_t* out, const uint8_t* data, Py_ssize_t size) noexcept nogil:
     """Makes a container valid JSON, where its strings hold raw control bytes."""
     cdef const char* digits = "0123456789abcdef"
@@ -349,7 +363,7 @@ cdef void json_unescape_node(Tree* tree, Node* node) noexcept nogil:
         value.kind = ABSENT
         return
     if value.kind == STRING:
-        value.size = json_unescape(out, value.data, value.size)
+        value.size = unescaped_size(out, value.data, value.size)
     else:
         value.size = escape_control_bytes(out, value.data, value.size)
     value.data, value.flags = out, value.flags & QUOTED | PADDED

@@ -49,7 +49,9 @@ cdef uint32_t hash_any_name(const uint8_t* text, Py_ssize_t size) noexcept nogil
 
 
 cdef inline uint32_t hash_name(const uint8_t* text, Py_ssize_t size, Py_ssize_t readable) noexcept nogil:
-    return hash_head(text, size, NAME_SEED + size) if likely(size <= NAME_HEAD <= readable) else hash_any_name(text, size)
+    if likely(size <= NAME_HEAD <= readable):
+        return hash_head(text, size, NAME_SEED + size)
+    return hash_any_name(text, size)
 
 
 cdef inline const uint8_t* name_text(const Names* names, int32_t name) noexcept nogil:

@@ -250,7 +250,7 @@ cdef class RecordParser:
             consumed=consumed,
             starts=drain_numbers(&self.starts, np.int64),
             ends=drain_numbers(&self.ends, np.int64),
-            selections=[finish_rows(&self.rows[index], self.selections[index]) for index in range(self.selection_count)],
+            selections=[finish_rows(&self.rows[index], selection) for index, selection in enumerate(self.selections)],
             malformed=self.drain_malformed(),
             ignored=drain_numbers(&self.ignored, np.int32),
             open_tail=self.open_tail,

@@ -103,12 +103,23 @@ cdef bint emit_node(JsonWriter* writer, int32_t index) noexcept nogil:
     if node.shape == ARRAY_NODE and not whole:
         return emit_items(writer, index)
     if node.shape == LEAF_NODE or whole and is_written_as_is(tree, index):
-        emit_value(writer, value_of(tree, node))
+        emit_own_value(writer, index)
         return node.value.kind != ABSENT
     emit(writer, c"{")
     found = emit_members(writer, index)
     emit_closing(writer, c"}")
     return found
+
+
+cdef inline void emit_own_value(JsonWriter* writer, int32_t index) noexcept nogil:
+    """Plain ASCII from JSON input is copied, with its quotes."""
+    cdef Tree* tree = writer.tree
+    cdef const Value* value = value_of(tree, &tree.nodes[index])
+    cdef int quote = value.kind == STRING
+    if value.flags & CLEAN and index >= tree.slots_end and not tree.is_xml:
+        keep(tree, &writer.out, value.data - quote, value.size + 2 * quote)
+    else:
+        emit_value(writer, value)
 
 
 cdef inline bint is_written_as_is(const Tree* tree, int32_t index) noexcept nogil:

@@ -193,14 +193,16 @@ cdef bint offer_path(
     return offer_node(tree, rows, pick, match_at(tree, first))
 
 
-cdef inline bint is_lone_item(const Tree* tree, const PickedColumn* pick, const Path* path, int32_t index) noexcept nogil:
-    """Whether one match stands for a list of one: an XML element, or a member reached through a JSON array."""
+cdef bint is_lone_item(const Tree* tree, const PickedColumn* pick, const Path* path, int32_t index) noexcept nogil:
+    """Whether one match stands for a list of one: an XML element, or a JSON member of the only item of an array."""
     cdef const Node* node = &tree.nodes[index]
     if pick.gathering != GATHER_ARRAY or node.traits & ATTRIBUTE:
         return False
     if tree.is_xml:
         return node.value.kind != ABSENT or node.shape != LEAF_NODE
-    return path.length > 1 and node.value.kind != ABSENT and not (node.value.kind == COMPOSITE and node.value.data[0] == c"[")
+    if node.value.kind == ABSENT or node.value.kind == COMPOSITE or path.length == 0:
+        return False
+    return path.steps[path.length - 1].any_depth or tree.nodes[tree.nodes[node.parent].parent].shape == ARRAY_NODE
 
 
 cdef void add_value(Tree* tree, Rows* rows, PickedColumn* pick, int32_t item, int32_t number) noexcept nogil:

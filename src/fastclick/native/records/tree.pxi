@@ -74,6 +74,8 @@ cdef struct Tree:
     const uint8_t* problem_at    # `end` if the input ran out
     int32_t open_arrays          # JSON: around the problem
     int64_t control_bytes        # JSON: met raw in strings, so far
+    int64_t unusual_strings      # JSON: with escapes or other than plain ASCII, so far
+    const uint8_t* unclosed[3]   # XML: by Aside, where the search for an ending last failed
     const uint8_t* nested_at     # XML: the first element in the record that has the record's name
     bint records_nest            # XML: a whole record has had such an element
     Scanner scanner              # stops at every byte that is not plain ASCII
@@ -159,7 +161,9 @@ cdef inline Value* value_of(Tree* tree, Node* node) noexcept nogil:
     return &node.value
 
 
-cdef inline void set_text(Tree* tree, Value* value, const uint8_t* start, const uint8_t* stop, int flags) noexcept nogil:
+cdef inline void set_text(
+    Tree* tree, Value* value, const uint8_t* start, const uint8_t* stop, int flags
+) noexcept nogil:
     value.data, value.size = start, stop - start
     value.flags = flags | (PADDED if likely(stop < tree.padded_end) else 0)
 
@@ -283,9 +287,9 @@ cdef inline int32_t expected_name(const Tree* tree, const uint8_t* text) noexcep
     return name if likely(text < tree.padded_end and same_head(entry.head, text, entry.size)) else 0
 
 
-cdef inline void expect_next_time(Tree* tree, int32_t name) noexcept nogil:
+cdef inline void expect_after(Tree* tree, int32_t last, int32_t name) noexcept nogil:
     if tree.names.entries[name].traits & PLAIN_NAME:
-        tree.names.entries[tree.last_name].follower = name
+        tree.names.entries[last].follower = name
 
 
 cdef int32_t lasting_name(Tree* tree, str spelling) except -1:

@@ -16,6 +16,7 @@ cdef const char* XML_NOT_CLOSED = "invalid XML: an element is not closed"
 
 
 cdef void xml_start_block(Tree* tree) noexcept nogil:
+    tree.unclosed[0] = tree.unclosed[1] = tree.unclosed[2] = tree.end
     scanner_start(&tree.scanner, byte_set(b"<", b"&", b'"', b"'", OR_CONTROL), tree.end)
     scanner_start(&tree.wide_scanner, byte_set(b"<", b"&", b'"', b"'", OR_BELOW_SPACE), tree.end)
 
@@ -54,7 +55,9 @@ cdef inline const uint8_t* xml_text(Tree* tree, const uint8_t* at, uint8_t endin
     return at if likely(byte_at(tree, at) == ending) else xml_unusual_text(tree, at, ending, flags)
 
 
-cdef inline void set_xml_text(Tree* tree, Node* node, const uint8_t* start, const uint8_t* stop, int flags) noexcept nogil:
+cdef inline void set_xml_text(
+    Tree* tree, Node* node, const uint8_t* start, const uint8_t* stop, int flags
+) noexcept nogil:
     node.value.kind = STRING
     set_text(tree, &node.value, start, stop, flags & CLEAN)
     node.traits |= ESCAPED if flags & HAS_ESCAPES else 0
@@ -66,7 +69,7 @@ cdef const uint8_t* xml_unexpected_name(Tree* tree, const uint8_t* start) noexce
     if unlikely(at == start or at == tree.end):
         return refuse(tree, at, "invalid XML: expected a name")
     name = intern_name(tree, start, at - start, tree.end - start)
-    expect_next_time(tree, name)
+    expect_after(tree, tree.last_name, name)
     tree.last_name = name
     return at
 
@@ -222,7 +225,9 @@ cdef inline const uint8_t* xml_usual_children(Tree* tree, const uint8_t* at, int
     return at
 
 
-cdef inline const uint8_t* xml_content(Tree* tree, const uint8_t* at, int32_t element, int depth, int* flags) noexcept nogil:
+cdef inline const uint8_t* xml_content(
+    Tree* tree, const uint8_t* at, int32_t element, int depth, int* flags
+) noexcept nogil:
     """Stops at the `</` of the element's end tag."""
     cdef const uint8_t* after
     while likely(at != NULL):

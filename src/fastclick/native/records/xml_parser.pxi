@@ -155,7 +155,9 @@ cdef class XmlParser(RecordParser):
             self.record_depth, self.record_parent = self.depth, self.open_names[self.depth - 1]
         self.found_any = self.past_headers = True
 
-    cdef const uint8_t* step_outer_element(self, const uint8_t* start, const uint8_t* at, int32_t name) except NULL nogil:
+    cdef const uint8_t* step_outer_element(
+        self, const uint8_t* start, const uint8_t* at, int32_t name
+    ) except NULL nogil:
         cdef bint empty = False
         at = xml_start_tag(&self.tree, at, 0, &empty)
         if at == NULL:

@@ -1,6 +1,11 @@
 # XML's character data: references, CDATA sections, comments and processing instructions, and unescaping.
 # The only entities are those of XML and HTML. A DTD is never read, so nothing expands to more than two characters.
 
+cdef enum Aside:
+    INSTRUCTION_ASIDE
+    COMMENT_ASIDE
+    CDATA_ASIDE
+
 cdef Names html_entities  # an entity's `local` is its text, which is stored as a name that starts with "="
 cdef bint html_entities_loaded = False
 
@@ -16,7 +21,8 @@ cdef int load_html_entities() except -1:
     names_setup(&loaded)
     for entity, replacement in html5.items():
         if entity.endswith(";"):
-            name, text = number_name(&loaded, entity.removesuffix(";").encode()), number_name(&loaded, f"={replacement}".encode())
+            name = number_name(&loaded, entity.removesuffix(";").encode())
+            text = number_name(&loaded, f"={replacement}".encode())
             loaded.entries[name].local = text
     # Another thread may have got here first, during the import, and be parsing with its table.
     if html_entities_loaded:
@@ -29,7 +35,8 @@ cdef int load_html_entities() except -1:
 
 cdef inline bint is_name_byte(uint8_t byte) noexcept nogil:
     # The masks hold "-.0-9:" and "A-Z_a-z".
-    return byte >= 128 or ((<uint64_t>0x07FFFFFE87FFFFFEULL if byte & 64 else <uint64_t>0x07FF600000000000ULL) >> (byte & 63)) & 1
+    cdef uint64_t members = 0x07FFFFFE87FFFFFEULL if byte & 64 else 0x07FF600000000000ULL
+    return byte >= 128 or (members >> (byte & 63)) & 1
 
 
 cdef inline const uint8_t* xml_name_end(const Tree* tree, const uint8_t* at) noexcept nogil:
@@ -92,16 +99,18 @@ cdef inline const uint8_t* xml_reference(Tree* tree, const uint8_t* at, uint8_t*
     return at
 
 
-cdef const uint8_t* skip_past(Tree* tree, const uint8_t* at, const char* ending, Py_ssize_t size) noexcept nogil:
-    """Goes past the next `ending`, whose last byte is `>`."""
-    cdef const uint8_t* start = at
-    while True:
-        at = find_byte(tree, at, c">")
-        if at == tree.end:
-            return refuse(tree, at, "invalid XML: a comment, CDATA section or processing instruction is not closed")
+cdef const uint8_t* skip_past(Tree* tree, const uint8_t* start, Aside aside) noexcept nogil:
+    """A failed search is remembered, or each of many unclosed comments would search the whole block again."""
+    cdef const char* ending = b"?>" if aside == INSTRUCTION_ASIDE else b"-->" if aside == COMMENT_ASIDE else b"]]>"
+    cdef Py_ssize_t size = 2 if aside == INSTRUCTION_ASIDE else 3
+    cdef const uint8_t* at = find_byte(tree, start, c">") if start < tree.unclosed[<int>aside] else tree.end
+    while at < tree.end:
         at += 1
         if at - start >= size and memcmp(at - size, ending, size) == 0:
             return at
+        at = find_byte(tree, at, c">")
+    tree.unclosed[<int>aside] = min(start, tree.unclosed[<int>aside])
+    return refuse(tree, at, "invalid XML: a comment, CDATA section or processing instruction is not closed")
 
 
 cdef inline bint starts_cdata(const Tree* tree, const uint8_t* at) noexcept nogil:
@@ -111,11 +120,11 @@ cdef inline bint starts_cdata(const Tree* tree, const uint8_t* at) noexcept nogi
 cdef const uint8_t* xml_aside(Tree* tree, const uint8_t* at) noexcept nogil:
     """Goes past a comment, CDATA section or processing instruction; `at` is at `<!` or `<?`."""
     if at[1] == c"?":
-        return skip_past(tree, at + 2, "?>", 2)
+        return skip_past(tree, at + 2, INSTRUCTION_ASIDE)
     if has_prefix(tree, at, "<!--", 4):
-        return skip_past(tree, at + 4, "-->", 3)
+        return skip_past(tree, at + 4, COMMENT_ASIDE)
     if starts_cdata(tree, at):
-        return skip_past(tree, at + 9, "]]>", 3)
+        return skip_past(tree, at + 9, CDATA_ASIDE)
     return refuse(tree, at if tree.end - at >= 9 else tree.end, "invalid XML: expected a comment or CDATA after '<!'")
 
 
@@ -173,10 +182,10 @@ cdef inline const uint8_t* copy_normalised(
     return at + 1
 
 
-cdef const uint8_t* copy_markup_text(Tree* tree, const uint8_t* at, uint8_t** out) noexcept nogil:
+cdef const uint8_t* copy_markup_text(Tree* tree, const uint8_t* at, const uint8_t* end, uint8_t** out) noexcept nogil:
     """Goes past a tag, comment or the like. Only a CDATA section has text to copy."""
     cdef const uint8_t* after = xml_aside(tree, at) if at[1] in b"!?" else xml_tag_end(tree, at)
-    if after and starts_cdata(tree, at):
+    if after and after <= end and starts_cdata(tree, at):
         at += 9
         while at < after - 3:
             at = copy_normalised(at, after - 3, out, False)
@@ -199,7 +208,7 @@ cdef void xml_unescape_node(Tree* tree, Node* node) noexcept nogil:
         if at[0] == c"&":
             at = xml_reference(tree, at, &out)
         elif at[0] == c"<" and at + 1 < end:
-            at = copy_markup_text(tree, at, &out)
+            at = copy_markup_text(tree, at, end, &out)
         else:
             at = copy_normalised(at, end, &out, node.traits & ATTRIBUTE)
     value.data, value.size, value.flags = start, out - start, value.flags | PADDED
