@@ -169,7 +169,7 @@ class _Ndjson:
         import pyarrow.compute as pc
 
         if array.type != pa.utf8() or column.type.kind not in ("json", "jsonb", "numeric"):
-            return json_member(column.name, array).columns[0]
+            return json_member(column.name, as_text(array) if column.type.kind == "uuid" else array).columns[0]
         # These are JSON already, in which a line break can only be white space.
         one_line = pc.replace_substring(pc.replace_substring(array, "\n", " "), "\r", " ")
         return pc.binary_replace_slice(one_line.fill_null("null"), 0, 0, f",{json.dumps(column.name)}:")

@@ -14,7 +14,7 @@ from fastclick.jobs.bound import BoundOutput
 from fastclick.jobs.flags import apply_flags, find_name, where_conditions
 from fastclick.jobs.jobfile import JobFile, load_job
 from fastclick.jobs.layout import Layout, lay_out
-from fastclick.jobs.model import Job, Match, OutputRules, suggest
+from fastclick.jobs.model import Job, Match, OutputRules, RuleError, suggest
 from fastclick.jobs.sample import Sample
 from fastclick.jobs.scope import Context
 from fastclick.options import Options, Reading, Rules
@@ -128,7 +128,8 @@ class Binder:
                 bound.append(_bind_output(layouts[-1], [each.output for each in bound], context, flags))
             except UsageError as error:
                 if source.users:
-                    raise UsageError(f"{source.locate(('outputs', position))}: {error}") from None
+                    place = ("outputs", position, *(error.place if isinstance(error, RuleError) else ()))
+                    raise UsageError(f"{source.locate(place)}: {error}") from None
                 raise
         _check_flags_used(flags, context, layouts)
         digest = hashlib.sha256(repr((source.job, self._reading, replace(flags, job=None, table=None))).encode())

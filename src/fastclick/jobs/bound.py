@@ -11,6 +11,7 @@ from fastclick.errors import UsageError
 from fastclick.jobs.flags import find_name, where_conditions
 from fastclick.jobs.frame import Frame, Mask, has_value
 from fastclick.jobs.layout import Layout
+from fastclick.jobs.model import RuleError
 from fastclick.jobs.rests import add_to_rest
 from fastclick.jobs.scope import Context, Scope
 from fastclick.options import Rules
@@ -70,9 +71,9 @@ class BoundOutput:
     def _column(self, name: str, type: ColumnType) -> Column:
         rule = self._layout.rules.columns[name]
         if rule.combine in ("sum", "count") and type.kind not in _SUMMABLE:
-            raise UsageError(f"{name} is {type.sql}, which cannot be summed; give it a numeric type")
+            raise RuleError(f"{name} is {type.sql}, which cannot be summed; give it a numeric type", "columns", name)
         if rule.combine in ("min", "max") and type.kind in ("array", "json", "jsonb", "inet", "cidr", "enum"):
-            raise UsageError(f"{name} is {type.sql}, for which combine: {rule.combine} is not supported")
+            raise RuleError(f"{name} is {type.sql}, of which combine cannot find the {rule.combine}", "columns", name)
         default = rule.default
         try:
             if default is not None:

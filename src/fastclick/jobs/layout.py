@@ -7,7 +7,7 @@ from fastclick.errors import UsageError
 from fastclick.formats import field_key
 from fastclick.jobs.flags import find_name
 from fastclick.jobs.jobfile import JobFile
-from fastclick.jobs.model import REST_COLUMN, OutputRules, Rule, suggest, template_parts
+from fastclick.jobs.model import REST_COLUMN, OutputRules, Rule, RuleError, suggest, template_parts
 from fastclick.jobs.sample import MOST_COLUMNS, Sample, column_names
 from fastclick.jobs.sql import names_in, quote
 from fastclick.options import Rules
@@ -62,7 +62,7 @@ class _Planner:
         for name in named:
             if self.sample.records and not self._has_field(name):
                 known = [*self.columns, *self.sample.fields(self.rules.each_path)]
-                raise UsageError(f"the key {name!r} is neither a column nor a field{suggest(name, known)}")
+                raise RuleError(f"the key {name!r} is neither a column nor a field{suggest(name, known)}", "key")
         typed = [name for name in self.flags.type if not find_name(name, [*self.columns, *named])]
         added = [name for name in typed if self._has_field(name) and self.rules.rest == "extra"]
         self.columns = {name: Rule() for name in named} | self.columns | {name: Rule() for name in added}
@@ -150,7 +150,7 @@ class _Planner:
     def _resolve(self, what: str, names: Sequence[str], stored: Sequence[str]) -> tuple[str, ...]:
         for name in names:
             if not find_name(name, stored):
-                raise UsageError(f"{what}: {self.rules.name} fills no column {name!r}{suggest(name, stored)}")
+                raise RuleError(f"{what}: {self.rules.name} fills no column {name!r}{suggest(name, stored)}", what)
         return tuple(dict.fromkeys(find_name(name, stored) or name for name in names))
 
     def _table_key(self, table: Table, stored: Sequence[str]) -> tuple[str, ...]:

@@ -1,7 +1,6 @@
 """Finds every mistake in a user's job that can be known without reading data."""
 
 import difflib
-import ipaddress
 import re
 import zoneinfo
 from collections.abc import Iterator
@@ -10,11 +9,14 @@ from typing import Any
 
 import pydantic
 
+from fastclick import _core
 from fastclick.errors import UsageError
+from fastclick.jobs.flags import find_name
 from fastclick.jobs.functions import FUNCTIONS
 from fastclick.jobs.model import Job, Match, Operator, OutputRules, Place, Rule, suggest
-from fastclick.jobs.sql import names_in
+from fastclick.jobs.sql import check_expression
 from fastclick.options import Reading
+from fastclick.plan import Pick, Spelling
 from fastclick.types import parse_type
 
 Mistakes = Iterator[tuple[Place, str]]
@@ -108,7 +110,7 @@ def _check_ranges(place: Place, operator: Operator) -> Mistakes:
     for position, entry in enumerate(operator.ranges):
         try:
             read_ranges(entry)
-        except (OSError, ValueError, ipaddress.AddressValueError) as error:
+        except (OSError, ValueError) as error:
             yield (*place, position), f"{entry!r} is neither a network nor a file that lists some: {error}"
 
 
@@ -126,6 +128,11 @@ def _check_output(output: OutputRules, earlier: dict[str, OutputRules]) -> Mista
             yield from _check_sql((name, "sql"), expression)
     if output.sums and (output.on_conflict or output.on_missing or output.newest or output.parent):
         yield (), "an output with combine takes no on_conflict, on_missing, newest or parent"
+    named = [*output.columns, *output.key]
+    for key, names in ("newest", filter(None, [output.newest])), ("time", output.time):
+        for name in names:
+            if output.rest != "columns" and not find_name(name, named):
+                yield (key,), f"{key}: there is no column {name!r}{suggest(name, named)}"
     if output.parent is not None:
         yield from _check_parent(output, earlier)
 
@@ -152,6 +159,10 @@ def _check_rule(rule: Rule, makes_list: bool) -> Mistakes:
             yield ("apply", position), text
     if rule.type is not None and (text := _type_mistake(rule.type)):
         yield ("type",), text
+    elif rule.type and rule.default is not None:
+        converted = _core.convert([rule.default], Pick("", (), parse_type(rule.type)), Spelling())
+        for fault in converted.faults:
+            yield ("default",), f"default cannot be {rule.default!r}: {fault.reason}"
     if rule.join is not None and rule.combine != "list":
         yield ("join",), "join needs combine: list"
 
@@ -170,6 +181,8 @@ def _call_mistake(name: str, argument: str | None, makes_list: bool) -> str | No
 
 
 def _type_mistake(name: str) -> str | None:
+    if name.count("(") > name.count(")"):
+        return "inside { }, quote a type that holds a comma"
     try:
         unknown = parse_type(name).kind == "other" and name.lower() not in _USUAL_TYPES
     except UsageError as error:
@@ -181,6 +194,6 @@ def _type_mistake(name: str) -> str | None:
 
 def _check_sql(place: Place, expression: str) -> Mistakes:
     try:
-        names_in(expression)
+        check_expression(expression)
     except UsageError as error:
         yield place, str(error)

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Literal
 
+from fastclick.errors import UsageError
 from fastclick.options import OnConflict, OnMissing
 from fastclick.tables import Combine
 
@@ -17,6 +18,14 @@ Conditions = Mapping[str, Sequence[str] | None]
 Place = tuple[str | int, ...]
 
 _TEMPLATE_PART = re.compile(r"(\{\{|\}\}|\{[^{}]+\})")
+
+
+class RuleError(UsageError):
+    """A mistake that shows only once the input or the table is known. `place` is within the output."""
+
+    def __init__(self, message: str, *place: str) -> None:
+        super().__init__(message)
+        self.place = place
 
 
 class _Closed:

@@ -88,14 +88,15 @@ class Sample:
             texts = self._texts(paths, each)
         # In JSON, digits in quotes were meant as text.
         quoted = self.format.name in ("json", "ndjson") and any(type(value) is str for value in whole)
-        return next(type for type in self._candidates(texts, quoted) if self._holds(type, texts))
+        numbers = bool(whole) and all(isinstance(value, _Number) for value in whole)
+        return next(type for type in self._candidates(texts, quoted, numbers) if self._holds(type, texts))
 
-    def _candidates(self, texts: set[str], quoted: bool) -> Iterable[ColumnType]:
+    def _candidates(self, texts: set[str], quoted: bool, numbers: bool) -> Iterable[ColumnType]:
         filled = texts - {""}
         if filled and not quoted:
             if all(map(_INTEGER.fullmatch, filled)):
                 yield INT8
-            if all(map(_DECIMAL.fullmatch, filled)):
+            if numbers or all(map(_DECIMAL.fullmatch, filled)):
                 yield from map(parse_type, _FILE_DECIMALS if self._to_file else ())
                 yield parse_type("numeric")
             yield parse_type("boolean")

@@ -15,7 +15,7 @@ from fastclick.jobs.frame import Frame, Mask, Value, blank_to_null, has_value, h
 from fastclick.jobs.functions import FUNCTIONS, RAW_TEXT, Setting
 from fastclick.jobs.jobfile import JobFile, load_job
 from fastclick.jobs.layout import Layout
-from fastclick.jobs.model import Conditions, Rule, template_parts
+from fastclick.jobs.model import Conditions, Rule, RuleError, template_parts
 from fastclick.jobs.sample import Sample
 from fastclick.plan import Pick, Spelling
 from fastclick.types import INT4, INT8, TEXT, ColumnType, array_of, arrow_type, from_arrow, parse_type
@@ -59,7 +59,10 @@ class Scope:
     def column(self, name: str) -> Value:
         """A column before its default. It is computed once per frame, however many rules name it."""
         if name not in self._columns:
-            value = self._compile_column(name, self._rules[name])
+            try:
+                value = self._compile_column(name, self._rules[name])
+            except UsageError as error:
+                raise RuleError(str(error), *getattr(error, "place", ("columns", name))) from None
 
             def get(frame: Frame) -> pa.Array:
                 if name not in frame.columns:

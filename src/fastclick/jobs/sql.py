@@ -57,6 +57,18 @@ def names_in(expression: str) -> list[str]:
     return list({name.lower(): name for name in _references(selects[0]["select_list"])}.values())
 
 
+def check_expression(expression: str) -> None:
+    """Raises UsageError for what is wrong whatever types the fields turn out to have."""
+    import duckdb
+
+    inputs = dict.fromkeys(names_in(expression), pa.nulls(0))
+    try:
+        evaluate(expression, inputs, 0, "UTC")
+    except UsageError as error:
+        if isinstance(error.__cause__, duckdb.CatalogException):
+            raise
+
+
 def _references(node: Any) -> Iterator[str]:
     if isinstance(node, list):
         for child in node:
@@ -82,5 +94,6 @@ def evaluate(expression: str, inputs: Mapping[str, pa.Array], rows: int, zone: s
             cursor.register("input", table)
             result = cursor.sql(f"SELECT TRY(struct_pack(value := ({expression}\n))) FROM input").to_arrow_table()
     except duckdb.Error as error:
-        raise UsageError(f"sql: {str(error).splitlines()[0]}") from None
+        explanation = " ".join(str(error).partition("\n\n")[0].splitlines()[:2]).partition("Candidate")[0]
+        raise UsageError(f"sql: {explanation.strip()}") from error
     return result.column(0).combine_chunks()
