@@ -89,9 +89,9 @@ class Sample:
         # In JSON, digits in quotes were meant as text.
         quoted = self.format.name in ("json", "ndjson") and any(type(value) is str for value in whole)
         numbers = bool(whole) and all(isinstance(value, _Number) for value in whole)
-        return next(type for type in self._candidates(texts, quoted, numbers) if self._holds(type, texts))
+        return next(type for type in self._candidates(texts, quoted, numbers, nested=not whole) if self._holds(type, texts))
 
-    def _candidates(self, texts: set[str], quoted: bool, numbers: bool) -> Iterable[ColumnType]:
+    def _candidates(self, texts: set[str], quoted: bool, numbers: bool, nested: bool) -> Iterable[ColumnType]:
         filled = texts - {""}
         if filled and not quoted:
             if all(map(_INTEGER.fullmatch, filled)):
@@ -102,7 +102,7 @@ class Sample:
             yield parse_type("boolean")
         if filled and (self._spelling.time_format or all(map(_TIME.match, filled))):
             yield parse_type("timestamptz")
-        if filled and all(text[0] in "{[" for text in filled) and self.format.name != "csv":
+        if filled and nested and all(text[0] in "{[" for text in filled):
             yield JSONB
         yield TEXT
 

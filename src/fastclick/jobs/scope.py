@@ -139,10 +139,11 @@ class Scope:
         in_key, guessed = name in self._layout.rules.key, name in self._layout.guessed
         plain = not (rule.apply or rule.values) and all(self._is_input(each, name) for each in rule.sources(name))
         if plain and rule.sources(name):
-            rescue = (rule.rescue or guessed) and not in_key
+            final = type or self._infer(rule.sources(name))
+            rescue = (rule.rescue or guessed) and not in_key and final != TEXT
             pick = Pick(name, (), TEXT, rescue=rescue, exact=in_key, guessed=guessed or type is None)
             with self._asking_for(pick):
-                return self._field(rule.sources(name), type)
+                return self._field(rule.sources(name), final)
         # Rows that are summed may share a key once scrubbed; rows that are merged would overwrite each other.
         pick = Pick(name, (), TEXT, exact=in_key and not self._layout.rules.sums)
         with self._asking_for(pick):
@@ -220,6 +221,10 @@ class Scope:
             self._context.constants_used.add(name)
             return self._constant(self._context.constants[name], type or TEXT, self._asking.name)
         pick = replace(self._asking, paths=tuple(paths), type=type or self._infer(paths))
+        if not pick.consumes:
+            # A condition reads a column's pick if it can, so that the field is built and scrubbed once.
+            twin = replace(pick, consumes=True)
+            pick = next((each for each in self.picks if replace(each, name=pick.name, guessed=False) == twin), pick)
         if pick not in self.picks:
             self.picks.append(pick)
         position = self.picks.index(pick)
