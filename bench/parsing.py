@@ -53,23 +53,23 @@ class Parse:
     def __call__(self, rig: Rig, rows: int) -> Iterator[Race]:
         path, warm_up = (str(inputs.plain(rig, self.format, count)) for count in (rows, WARM_UP_ROWS))
         task = {"format": self.format, "path": path, "warm_up": warm_up, "kinds": KINDS}
-        contenders = [
-            self._contender(rig, name, tool, python, task)
-            for tool in (OURS, *self.peers)
-            for name, python in _pythons(rig, tool).items()
-        ]
+        contenders = []
+        for tool in (OURS, *self.peers):
+            # expat leaves nothing to compare.
+            columns = None if self.format == "xml" else _compared_columns(self.format, tool)
+            for name, python in _pythons(rig, tool).items():
+                contenders.append(_reader(rig, name, OURS if tool == OURS else "peers", tool, python, task, columns))
         yield Race(rows, contenders, [speed("peers", self.target)], one_core=True)
 
-    def _contender(self, rig: Rig, name: str, tool: str, python: object, task: dict) -> Contender:
-        def rows() -> dict[str, tuple]:
-            with tempfile.TemporaryDirectory(dir=rig.folder) as folder:
-                run(rig.peer("parse.py", tool, json.dumps(task | {"output": folder}), python=python))
-                streams = {path.name: pa.memory_map(str(path)) for path in sorted(Path(folder).iterdir())}
-                columns = _compared_columns(self.format, tool)
-                return {table: _digest(pa.ipc.open_stream(file).read_all(), columns) for table, file in streams.items()}
 
-        command = rig.peer("parse.py", tool, json.dumps(task), python=python)
-        return Contender(name, [command], OURS if tool == OURS else "peers", None if self.format == "xml" else rows)
+def _reader(rig: Rig, name: str, group: str, tool: str, python: object, task: dict, columns: str | None) -> Contender:
+    def rows() -> dict[str, tuple]:
+        with tempfile.TemporaryDirectory(dir=rig.folder) as folder:
+            run(rig.peer("parse.py", tool, json.dumps(task | {"output": folder}), python=python))
+            streams = {path.name: pa.memory_map(str(path)) for path in sorted(Path(folder).iterdir())}
+            return {table: _digest(pa.ipc.open_stream(file).read_all(), columns) for table, file in streams.items()}
+
+    return Contender(name, [rig.peer("parse.py", tool, json.dumps(task), python=python)], group, columns and rows)
 
 
 def access_dialects(rig: Rig, rows: int) -> Iterator[Race]:
@@ -79,7 +79,7 @@ def access_dialects(rig: Rig, rows: int) -> Iterator[Race]:
     contenders = []
     for name, path in paths.items():
         task = {"format": name, "path": str(path), "warm_up": str(path)}
-        contenders.append(Contender(name, [rig.peer("parse.py", OURS, json.dumps(task), python=sys.executable)], name))
+        contenders.append(_reader(rig, name, name, OURS, sys.executable, task, "client, method, status"))
 
     def rate(race: Race, name: str) -> float:
         return paths[name].stat().st_size / race.best(name).median()
