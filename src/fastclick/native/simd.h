@@ -220,6 +220,19 @@ static inline uint64_t fc_hash_head(const uint8_t *data, size_t size, uint64_t s
 #undef FC_WORD
 }
 
+/* Copies text 16 bytes at a time, so both sides need that much to spare. False unless all of it is ASCII that a
+ * JSON string can hold as it is. */
+static inline int fc_copy_unescaped(uint8_t *out, const uint8_t *data, size_t size) {
+    fc_words2 found = {0, 0};
+    for (size_t at = 0; at < size; at += 16) {
+        fc_bytes16 vector = *(const fc_bytes16 *)(data + at);
+        *(fc_bytes16 *)(out + at) = vector;
+        found |= (fc_words2)((vector < 32) | (vector == '"') | (vector == '\\')) &
+                 *(const fc_words2 *)fc_head_mask(size - at < 16 ? size - at : 16);
+    }
+    return !(found[0] | found[1]);
+}
+
 /* The offset of the first NUL or non-ASCII byte, else `size`. Values are short, so whole words beat a dispatch:
  * subtracting 1 from each byte sets the top bit of a NUL, and a borrow only disturbs the bytes after one. */
 static inline size_t fc_plain_prefix(const uint8_t *data, size_t size) {

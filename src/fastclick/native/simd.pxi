@@ -28,6 +28,7 @@ cdef extern from "simd.h" nogil:
     Py_ssize_t plain_prefix "fc_plain_prefix"(const uint8_t* data, size_t size) noexcept
     bint same_head "fc_same_head"(const uint8_t* left, const uint8_t* right, size_t size) noexcept
     uint64_t hash_head "fc_hash_head"(const uint8_t* data, size_t size, uint64_t seed) noexcept
+    bint copy_unescaped "fc_copy_unescaped"(uint8_t* out, const uint8_t* data, size_t size) noexcept
     uint64_t load_word "fc_load_word"(const void* data) noexcept
     int lowest_bit "__builtin_ctzll"(uint64_t word) noexcept
 

@@ -22,6 +22,8 @@ cdef struct Path:
     Anchor anchor
     int32_t length
     PathStep* steps
+    int64_t record    # for which `found` holds, so that a path from the record is not followed again for each item
+    int32_t found
 
 
 cdef struct Choice:
@@ -259,13 +261,15 @@ cdef int32_t follow_path(Tree* tree, const Path* path, int32_t item) noexcept no
     return first
 
 
-cdef inline int32_t first_node(Tree* tree, const Path* path, int32_t item) noexcept nogil:
+cdef inline int32_t first_node(Tree* tree, Path* path, int32_t item) noexcept nogil:
     """The first node at the path; -1 if there is none."""
     cdef int32_t found = tree.children[path.table][path.shortcut]
     if likely(found != SEVERAL):
         return found or -1
-    found = follow_path(tree, path, item)
-    return match_at(tree, found) if found < match_count(tree) else -1
+    if path.anchor == AT_ITEM or path.record != tree.record:
+        found = follow_path(tree, path, item)
+        path.record, path.found = tree.record, match_at(tree, found) if found < match_count(tree) else -1
+    return path.found
 
 
 cdef inline bint counts_as_value(const Choice* choice, const Value* value) noexcept nogil:

@@ -32,19 +32,45 @@ cdef inline void emit_value(JsonWriter* writer, const Value* value) noexcept nog
         note_written(writer, put_json(&writer.out, value))
 
 
-cdef inline void emit_key(JsonWriter* writer, int32_t name) noexcept nogil:
+cdef inline uint8_t* copy_key(uint8_t* out, const Name* plain) noexcept nogil:
+    out[0] = c'"'
+    memcpy(out + 1, plain.head, NAME_HEAD)
+    memcpy(out + 1 + plain.size, b'":', 2)
+    return out + plain.size + 3
+
+
+cdef void emit_key(JsonWriter* writer, int32_t name) noexcept nogil:
     cdef const Names* names = &writer.tree.names
     cdef const Name* entry = &names.entries[name]
-    cdef uint8_t* out
     if likely(entry.traits & PLAIN_NAME) and reserve(&writer.out, NAME_HEAD + 3):
-        out = writer.out.data + writer.out.size
-        out[0] = c'"'
-        memcpy(out + 1, entry.head, NAME_HEAD)
-        memcpy(out + 1 + entry.size, b'":', 2)
-        writer.out.size += entry.size + 3
+        writer.out.size = copy_key(writer.out.data + writer.out.size, entry) - writer.out.data
     else:
         note_written(writer, put_json_string(&writer.out, name_text(names, name), entry.size))
         emit(writer, c":")
+
+
+cdef inline bint emit_usual_member(JsonWriter* writer, const Node* node) noexcept nogil:
+    """The fast path, for a leaf whose name and value need no escaping; false if nothing was written."""
+    cdef const Name* name = &writer.tree.names.entries[node.name]
+    cdef Py_ssize_t size = node.value.size
+    cdef uint8_t* out
+    if unlikely(not (name.traits & PLAIN_NAME and name.local == node.name and node.value.flags & PADDED)):
+        return False
+    if unlikely(node.shape != LEAF_NODE or node.traits & ESCAPED or not reserve(&writer.out, NAME_HEAD + size + 6)):
+        return False
+    out = copy_key(writer.out.data + writer.out.size, name)
+    if node.value.kind == STRING:
+        if unlikely(not copy_unescaped(out + 1, node.value.data, size)):
+            return False
+        out[0] = out[size + 1] = c'"'
+        size += 2
+    elif node.value.kind == NUMBER and size <= 32:
+        memcpy(out, node.value.data, 32)
+    else:
+        return False
+    out[size] = c","
+    writer.out.size = out + size + 1 - writer.out.data
+    return True
 
 
 cdef void link_namesakes(Tree* tree, int32_t parent) noexcept nogil:
@@ -71,13 +97,12 @@ cdef inline bint is_partly_used(const JsonWriter* writer, const Node* node) noex
     return writer.unused_only and (node.mark >= writer.tree.stamp or node.traits & HOLDS_HIDDEN)
 
 
-cdef inline bint has_unused(const Tree* tree, int32_t parent) noexcept nogil:
+cdef inline int32_t first_unused(const Tree* tree, int32_t parent) noexcept nogil:
+    """The parent's `end` if it has no such child."""
     cdef int32_t index = parent + 1, end = tree.nodes[parent].end
-    while index < end:
-        if not is_spent(tree, &tree.nodes[index]):
-            return True
+    while index < end and is_spent(tree, &tree.nodes[index]):
         index = next_sibling(tree.nodes, index)
-    return has_own_text(tree, &tree.nodes[parent])
+    return index
 
 
 cdef inline bint has_own_text(const Tree* tree, const Node* node) noexcept nogil:
@@ -106,7 +131,7 @@ cdef bint emit_node(JsonWriter* writer, int32_t index) noexcept nogil:
         emit_own_value(writer, index)
         return node.value.kind != ABSENT
     emit(writer, c"{")
-    found = emit_members(writer, index)
+    found = emit_members(writer, index, index + 1)
     emit_closing(writer, c"}")
     return found
 
@@ -153,19 +178,20 @@ cdef bint emit_repeats(JsonWriter* writer, int32_t index) noexcept nogil:
     return found
 
 
-cdef bint emit_members(JsonWriter* writer, int32_t parent) noexcept nogil:
-    """Writes no braces. False if no member was written."""
+cdef bint emit_members(JsonWriter* writer, int32_t parent, int32_t first) noexcept nogil:
+    """Writes no braces. The children before `first` are known to be spent. False if no member was written."""
     cdef Tree* tree = writer.tree
     cdef Py_ssize_t before = writer.out.size
     cdef Node* node = &tree.nodes[parent]
     cdef bint linked = tree.is_xml
     if linked:
         link_namesakes(tree, parent)
-    if emit_each_member(writer, parent, linked) and writer.out.size > before:
+        first = parent + 1  # a spent element may head a list of repeats
+    if emit_each_member(writer, parent, first, linked) and writer.out.size > before:
         # A null that is left out must still override an earlier member of its name.
         writer.out.size = before
         link_namesakes(tree, parent)
-        emit_each_member(writer, parent, True)
+        emit_each_member(writer, parent, first, True)
     if has_own_text(tree, node) and not (writer.unused_only and was_used(tree, node, USED_TEXT)):
         keep(tree, &writer.out, b'"#text":', 8)
         emit_value(writer, value_of(tree, node))
@@ -173,11 +199,10 @@ cdef bint emit_members(JsonWriter* writer, int32_t parent) noexcept nogil:
     return writer.out.size > before
 
 
-cdef bint emit_each_member(JsonWriter* writer, int32_t parent, bint linked) noexcept nogil:
+cdef bint emit_each_member(JsonWriter* writer, int32_t parent, int32_t index, bint linked) noexcept nogil:
     """True if it gave up at a JSON null, to be called again with namesakes linked."""
     cdef Tree* tree = writer.tree
     cdef Py_ssize_t start = writer.out.size, scrubbed = writer.scrubbed
-    cdef int32_t index = parent + 1
     cdef const Node* node
     while index < tree.nodes[parent].end:
         node = &tree.nodes[index]
@@ -201,6 +226,8 @@ cdef inline void emit_member(JsonWriter* writer, int32_t index, bint repeats) no
     cdef Py_ssize_t before = writer.out.size
     cdef bint found
     if not repeats and writer.unused_only and is_spent(tree, &tree.nodes[index]):
+        return
+    if not repeats and likely(emit_usual_member(writer, &tree.nodes[index])):
         return
     emit_key(writer, tree.names.entries[tree.nodes[index].name].local)
     found = emit_repeats(writer, index) if repeats else emit_node(writer, index)

@@ -179,16 +179,19 @@ cdef bint offer_context(Tree* tree, Rows* rows, PickedColumn* pick, Anchor ancho
 
 
 cdef bint offer_path(
-    Tree* tree, Rows* rows, PickedColumn* pick, const Path* path, int32_t item, int32_t number
+    Tree* tree, Rows* rows, PickedColumn* pick, Path* path, int32_t item, int32_t number
 ) noexcept nogil:
     cdef int32_t first, found
     if path.anchor >= RECORD_NAME:
         return offer_context(tree, rows, pick, path.anchor, number)
+    if pick.gathering == GATHER_FIRST:
+        first = first_node(tree, path, item)
+        return first >= 0 and offer_node(tree, rows, pick, first)
     first = follow_path(tree, path, item)
     found = match_count(tree) - first
     if found == 0:
         return False
-    if pick.gathering != GATHER_FIRST and (found > 1 or is_lone_item(tree, pick, path, match_at(tree, first))):
+    if found > 1 or is_lone_item(tree, pick, path, match_at(tree, first)):
         return offer_gathered(tree, rows, pick, first)
     return offer_node(tree, rows, pick, match_at(tree, first))
 
@@ -206,7 +209,7 @@ cdef bint is_lone_item(const Tree* tree, const PickedColumn* pick, const Path* p
 
 
 cdef void add_value(Tree* tree, Rows* rows, PickedColumn* pick, int32_t item, int32_t number) noexcept nogil:
-    cdef const Path* path
+    cdef Path* path
     cdef int32_t index
     for index in range(pick.choice.count):
         path = &pick.choice.paths[index]
@@ -250,9 +253,12 @@ cdef inline void add_values(Tree* tree, Rows* rows, int32_t item, int32_t number
         node = pick.node
         if likely(decides_value(pick, node)):
             use_for(tree, pick, node, USED_WHOLE)
-            code = column_append(&pick.column, value_of(tree, node))
-            if unlikely(code):
-                note_fault(tree, rows, pick, &node.value, code)
+            if node.value.kind == ABSENT:
+                column_append_null(&pick.column)
+            else:
+                code = column_append(&pick.column, value_of(tree, node))
+                if unlikely(code):
+                    note_fault(tree, rows, pick, &node.value, code)
         else:
             add_value(tree, rows, pick, item, number)
         pick += 1
@@ -263,9 +269,11 @@ cdef inline void add_values(Tree* tree, Rows* rows, int32_t item, int32_t number
 cdef inline void add_rest(Tree* tree, Rows* rows, int32_t item) noexcept nogil:
     cdef JsonWriter* writer = &rows.rest
     cdef const Node* node = &tree.nodes[item]
+    cdef int32_t first = first_unused(tree, item)
     cdef Value value
-    if node.shape != ARRAY_NODE and not was_used(tree, node, USED_WHOLE) and has_unused(tree, item):
-        emit_members(writer, item)
+    if (first < node.end or has_own_text(tree, node)) and node.shape != ARRAY_NODE:
+        if not was_used(tree, node, USED_WHOLE):
+            emit_members(writer, item, first)
     if likely(writer.out.size <= 1 and not writer.keeps_nulls):
         column_append_null(&rows.rest_column)
         return

@@ -57,6 +57,7 @@ cdef struct Tree:
     bint is_xml           # names repeat and have prefixes, and elements have no JSON text of their own
     bint opens_all        # some path goes to any depth
     bint out_of_memory    # checked once a record, so that the steps need no error path for it
+    int64_t record        # counts from 1
     int64_t stamp
     int32_t* children[2]  # by field, the child of the item and of the record; see index_children
     int64_t layout        # changes unless the record's fields are in the same nodes as the last one's
@@ -77,7 +78,7 @@ cdef struct Tree:
     int64_t unusual_strings      # JSON: with escapes or other than plain ASCII, so far
     const uint8_t* unclosed[3]   # XML: by Aside, where the search for an ending last failed
     const uint8_t* nested_at     # XML: the first element in the record that has the record's name
-    bint records_nest            # XML: a whole record has had such an element
+    Py_ssize_t nesting_reach     # XML: how far past that the record may go on
     Scanner scanner              # stops at every byte that is not plain ASCII
     Scanner wide_scanner         # lets non-ASCII bytes pass; takes over in a value that has one
 
@@ -92,7 +93,7 @@ cdef int tree_setup(Tree* tree) except -1:
     tree.nodes[0].shape = OBJECT_NODE
     tree.nodes[0].value.kind = COMPOSITE
     tree.count = tree.slots_end = tree.nodes[0].end = 1
-    tree.lasting = LASTING_NAMES
+    tree.lasting, tree.record = LASTING_NAMES, 1
     return 0
 
 
@@ -215,6 +216,7 @@ cdef void free_old_scratch(Tree* tree) noexcept nogil:
 
 
 cdef inline void end_record(Tree* tree) noexcept nogil:
+    tree.record += 1
     tree.scratch.size = 0
     if unlikely(tree.old_scratch.size):
         free_old_scratch(tree)

@@ -8,9 +8,10 @@ cdef enum:
     HAS_TEXT = 512
     HAS_ELEMENTS = 1024
 
-    # A record that has lost its end tag seems to contain the records after it. Unless the input is known to nest
-    # them, a record is given up this far past the first.
-    LONGEST_DOUBTFUL_NESTING = 1 << 20
+    # A record that has lost its end tag seems to contain the records after it, so it is given up this far past the
+    # first of them: sooner once that has happened in the input, and never once a whole record has nested so.
+    DOUBTFUL_NESTING = 1 << 20
+    DISTRUSTED_NESTING = 4 << 10
 
 cdef const char* XML_NOT_CLOSED = "invalid XML: an element is not closed"
 
@@ -183,7 +184,7 @@ cdef inline const uint8_t* xml_child(Tree* tree, const uint8_t* start, int32_t p
         return refuse(tree, start, TOO_DEEP)
     if unlikely(tree.last_name == tree.nodes[0].name) and tree.nested_at == NULL:
         tree.nested_at = start
-    if unlikely(tree.nested_at != NULL) and start - tree.nested_at > LONGEST_DOUBTFUL_NESTING and not tree.records_nest:
+    if unlikely(tree.nested_at != NULL) and start - tree.nested_at > tree.nesting_reach:
         return refuse(tree, start, XML_NOT_CLOSED)
     return xml_element(tree, at, add_node(tree, parent, tree.last_name), depth)
 

@@ -36,7 +36,7 @@ cdef class XmlParser(RecordParser):
         cdef RecordStep step
         cdef int32_t field
         load_html_entities()
-        self.tree.is_xml = True
+        self.tree.is_xml, self.tree.nesting_reach = True, DOUBTFUL_NESTING
         RecordParser.__init__(self, plan)
         self.tree.unescape = xml_unescape_node
         self.record, self.anchored = record, record.startswith("/") and not record.startswith("//")
@@ -131,6 +131,7 @@ cdef class XmlParser(RecordParser):
         cdef Tree* tree = &self.tree
         cdef const uint8_t* at = xml_name(tree, start + 1)
         cdef int32_t name = tree.last_name
+        tree.nested_at = NULL
         if unlikely(at == NULL):
             return self.step_malformed(start)
         start_record(tree)
@@ -139,11 +140,12 @@ cdef class XmlParser(RecordParser):
             if not self.is_record(name):
                 return self.step_outer_element(start, at, name)
             self.note_record(name)
-        tree.nodes[0].name, tree.nested_at = name, NULL
+        tree.nodes[0].name = name
         at = xml_element(tree, at, 0, 1)
         if unlikely(at == NULL):
             return self.step_malformed(start)
-        tree.records_nest |= tree.nested_at != NULL
+        if unlikely(tree.nested_at != NULL):
+            tree.nesting_reach = MAX_RECORD
         self.add_record(start, at)
         self.after_marker = False
         return at
@@ -244,6 +246,8 @@ cdef class XmlParser(RecordParser):
         end = malformed_xml_end(tree, start, self.open_names[self.depth - 1] if self.depth else 0, self.final)
         if end == NULL:
             return start
+        if end == tree.nested_at and tree.nesting_reach == DOUBTFUL_NESTING:
+            tree.nesting_reach = DISTRUSTED_NESTING
         if problem_at >= end:
             problem = "invalid XML: the record is cut off"
         return self.add_damage(start, end, problem, problem_at)

@@ -42,13 +42,15 @@ cdef const uint8_t* malformed_xml_end(Tree* tree, const uint8_t* start, int32_t 
     cdef const uint8_t* at = start
     cdef const uint8_t* next_record = NULL
     cdef int32_t name = 0, depth = 1
+    cdef Py_ssize_t reach = min(tree.nesting_reach, <Py_ssize_t>LONGEST_XML_RECOVERY)
+    cdef bint has_content = False
     cdef LooseTag tag
     while at < tree.end:
         tag = loose_tag(tree, at)
         if tag.cut and not final:
             return NULL
         if at == start:
-            name = tag.name
+            name, has_content = tag.name, tag.nesting > 0
         elif tag.nesting < 0 and 0 != tag.name == parent != name:
             return next_record if next_record else at
         elif tag.name:
@@ -57,7 +59,7 @@ cdef const uint8_t* malformed_xml_end(Tree* tree, const uint8_t* start, int32_t 
             depth += tag.nesting if tag.name == name else 0
             if depth == 0:
                 return tag.end if parent != name or next_record == NULL else next_record
-        if next_record and at - max(next_record, problem_at) > LONGEST_XML_RECOVERY:
+        if next_record and (not has_content or at - max(next_record, problem_at) > reach):
             return next_record
         at = find_byte(tree, tag.end, c"<")
     if not final:
