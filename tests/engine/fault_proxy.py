@@ -63,4 +63,5 @@ class Proxy:
         with suppress(OSError):
             while data := server.recv(1 << 20):
                 client.sendall(data)
+        with suppress(OSError):
             client.shutdown(socket.SHUT_RDWR)

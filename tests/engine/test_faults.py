@@ -123,6 +123,9 @@ def test_faults_change_nothing(own_server, cli, write, job):
 
     with closing(Proxy(sockets / ".s.PGSQL.6543", sockets / f".s.PGSQL.{target.get('port', 5432)}")) as proxy:
         siege = Siege(own_server, proxy, start, generator)
+        # A crash of the server alone loses the same commits either way, and recovery need not wait for the disk.
+        siege.sql("alter system set fsync = off")
+        siege.sql("select pg_reload_conf()")
         stored = (
             f"select (select md5(string_agg(t::text, '' order by t::text)) from {TABLES[job]} t),"
             " (select array_agg((path, line)::text order by path, line) from fastclick.rejects)"
