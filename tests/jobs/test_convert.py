@@ -145,6 +145,20 @@ def test_a_failure_leaves_the_old_file_and_nothing_else(cli, write, tmp_path):
     assert (tmp_path / "out.csv").read_text() == "old"
 
 
+def test_a_replaced_file_keeps_its_links_and_permissions(cli, write, tmp_path):
+    write("real.csv", "old").chmod(0o600)
+    (tmp_path / "link.csv").symlink_to("real.csv")
+    cli("convert", write("a.json", lines(CLICK)), "-o", "link.csv")
+    assert "click_id" in (tmp_path / "real.csv").read_text()
+    assert (tmp_path / "real.csv").stat().st_mode & 0o777 == 0o600
+
+
+def test_a_reader_that_stops_early_is_no_error(cli, write):
+    with cli.start("convert", write("a.json", lines({"a": "x" * 100}) * 20_000), "-o", "-") as process:
+        process.stdout.close()
+        assert b"rror" not in process.stderr.read()
+
+
 def test_destinations_that_cannot_serve_are_refused(cli, write):
     write("a.csv", "a,b\n1,2\n")
     assert "sources" in cli("convert", "a.csv", "-o", "a.csv", exit=2).stderr

@@ -78,6 +78,12 @@ def test_an_inferred_table_treats_later_loads_as_it_did_the_first(db, load):
     assert rows(db) == [(1, 2, None), (None, 3, {"price": "n/a"})]
 
 
+def test_an_inferred_key_never_takes_007_for_7(db, load):
+    load({"id": 7, "a": "x"}, key="id")
+    assert load({"id": "007", "a": "y"}, key="id").rejected == 1
+    assert rows(db) == [(7, "x", None)]
+
+
 def test_a_job_that_drops_the_rest_fills_no_other_column(db, load, write):
     db.execute("CREATE TABLE t (a text, client text, extra jsonb)")
     load(

@@ -25,6 +25,7 @@ from fastclick.options import Options
         (["t", "no"], "text"),
         (["2024-03-05T10:00:00Z", "2024-03-05"], "timestamp with time zone"),
         (["03/04/2024 10:00"], "text"),
+        (["25/03/2024 10:00"], "text"),
         (["4:45"], "text"),
         (["1999-03-00"], "text"),
         ([""], "text"),

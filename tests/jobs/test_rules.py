@@ -63,6 +63,12 @@ def test_sql_reads_fields_then_earlier_columns(run):
     assert run(lines({"a": 5}), job).rows == [(6, 10, 11)]
 
 
+def test_the_inputs_decimal_mark_does_not_apply_to_what_rules_compute(run):
+    columns = "a: {type: numeric}, b: {from: a, type: 'numeric(7,3)'}, c: {sql: a::text, type: 'numeric(7,3)'}, d: d"
+    expected = ("1.234", Decimal("1.234"), Decimal("1.234"), Decimal("1234.5"))
+    assert run("a;d\n1,234;1.234,5\n", one(columns), decimal=",").rows == [expected]
+
+
 def test_a_failing_expression_rejects_only_its_record(run):
     result = run(lines({"a": "1"}, {"a": "x"}, {"b": 1}), one("c: {sql: a::int}"))
     assert result.rows == [(1,), (None,)]

@@ -1,6 +1,7 @@
 """Converts sources to files, which appear only once all of them are complete."""
 
 import os
+import shutil
 import sys
 import tempfile
 import time
@@ -23,7 +24,7 @@ from fastclick.report import OutputCounts, Progress, Report
 from fastclick.tables import Output
 
 # Rows held before they are written, which is also the size of a Parquet row group. A job's files share it.
-GROUP_BYTES = 12 << 20
+GROUP_BYTES = 8 << 20
 _SMALLEST_GROUP = 2 << 20
 _SUFFIXES = {**{name: name for name in FORMATS}, "jsonl": "ndjson", "feather": "arrow"}
 
@@ -101,10 +102,13 @@ class Conversion(ExitStack):
 
     def publish(self) -> None:
         for name, target in self.targets.items() if self._destination != "-" else ():
-            target.path.replace(self._path(name))
+            path = self._path(name)
+            if path.exists():
+                shutil.copymode(path, target.path)
+            target.path.replace(path)
 
     def _path(self, name: str) -> Path:
-        return Path(self._destination.replace("{name}", name.replace(os.sep, "_")))
+        return Path(os.path.realpath(self._destination.replace("{name}", name.replace(os.sep, "_"))))
 
     def _add(self, block: Block) -> None:
         report = self._run.report

@@ -61,10 +61,7 @@ def _inspect(opened: Opened, binding: Binding, options: Options, rows: int) -> I
     sample = Sample(opened.format, opened.head, opened.short, binding.plan.spelling, to_file=False)
     parsed = sample.parse(*binding.plan.selections)
     batch = binding.apply(parsed)
-    block = Block(
-        binding=binding, batch=batch, data=opened.head, offset=0, line=1, starts=parsed.starts, ends=parsed.ends,
-        contexts=parsed.contexts, final=opened.short, open_tail=parsed.open_tail,
-    )  # fmt: skip
+    block = Block.of(binding, parsed, opened.head, 0, 1, opened.short)
     made = list(zip(binding.outputs, batch.rows, strict=True))
     shown = [each for each in made if len(each[1].records)] or made
     return Inspection(

@@ -42,8 +42,8 @@ def read_back(format: str, path: Path) -> Iterator[pa.Table]:
         if format == "parquet":
             import pyarrow.parquet as pq
 
-            reader = pq.ParquetFile(file)
-            yield from (reader.read_row_group(group, use_threads=False) for group in range(reader.num_row_groups))
+            reader = pq.ParquetFile(file, pre_buffer=False)
+            yield from (reader.read_row_group(group) for group in range(reader.num_row_groups))
         else:
             reader = pa.ipc.open_file(file)
             yield from (pa.table(reader.get_batch(number)) for number in range(reader.num_record_batches))
@@ -101,7 +101,7 @@ class _Parquet:
 
 def _repeats(values: pa.ChunkedArray) -> bool:
     _, occurrences = _core.number_keys([values.combine_chunks()])
-    return bool(2 * np.count_nonzero(occurrences) > len(values))
+    return bool(8 * np.count_nonzero(occurrences) > len(values))
 
 
 class _Arrow:

@@ -1,6 +1,7 @@
 """Chooses the job for each input, and binds it once for all inputs of a kind."""
 
 import hashlib
+import json
 from collections.abc import Callable, Sequence
 from dataclasses import asdict, replace
 
@@ -132,15 +133,20 @@ class Binder:
                     raise UsageError(f"{source.locate(place)}: {error}") from None
                 raise
         _check_flags_used(flags, context, layouts)
-        digest = hashlib.sha256(repr((source.job, self._reading, replace(flags, job=None, table=None))).encode())
         return Binding(
-            source.name, bound, context.spelling, source.job.keep_raw, digest.hexdigest()[:16],
+            source.name, bound, context.spelling, source.job.keep_raw, self._digest(source),
             notes=[note for layout in layouts for note in layout.notes],
             expected=_expected_fields(source, flags, layouts, bound),
             fields=list(sample.names.values()),
             names_unused=any(each.rules.rest != "drop" and each.table for each in layouts)
             and not any(each.rest for each in layouts),
         )  # fmt: skip
+
+    def _digest(self, source: JobFile) -> str:
+        """Covers only what is given, not what a sample or a table adds. Flags may come in any order."""
+        flags = replace(self._flags, job=None, table=None, where=sorted(self._flags.where))
+        given = json.dumps([repr(source.job), asdict(self._reading), vars(flags)], sort_keys=True, default=dict)
+        return hashlib.sha256(given.encode()).hexdigest()[:16]
 
 
 def _bind_output(layout: Layout, earlier: Sequence[Output], context: Context, flags: Rules) -> BoundOutput:

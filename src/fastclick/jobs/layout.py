@@ -53,7 +53,7 @@ class _Planner:
         lacks_time = self.source.built_in and not all(find_name(name, stored) for name in rules.time)
         time = () if lacks_time else self._resolve("time", rules.time, stored)
         rules = replace(rules, columns=self.columns, key=key, newest=newest, time=time)
-        return Layout(rules, self.table, stored, rest, self.written, self.guessed - set(key), self.notes)
+        return Layout(rules, self.table, stored, rest, self.written, self.guessed, self.notes)
 
     def _new_table(self) -> tuple[list[str], str | None]:
         if self.rules.rest == "columns":

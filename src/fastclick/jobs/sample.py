@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from functools import cached_property
 
 from fastclick import _core
@@ -17,7 +18,9 @@ _SYSTEM_COLUMNS = ("tableoid", "xmin", "cmin", "xmax", "cmax", "ctid")
 _WORD_START = re.compile(r"(?<=[a-z0-9])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z]{2})")
 _INTEGER = re.compile(r"-?(0|[1-9][0-9]*)")
 _DECIMAL = re.compile(r"-?(0|[1-9][0-9]*)([.,][0-9]+([eE][-+]?[0-9]+)?|[eE]-[0-9]+)?")
-_TIME = re.compile(r"\d{4}[-/]\d\d[-/]\d\d|.*\d:\d\d")
+_GROUPED = re.compile(r"-?[0-9][0-9.,' ]*")
+# Not 25/03/2024, which says nothing of how to read the 01/04/2024 that follows it.
+_TIME = re.compile(r"\d{4}[-/]\d\d[-/]\d\d|(?!\d+[-/.]\d).*\d:\d\d")
 # Arrow has no decimal of unlimited precision, so a file gets the first of these that holds the sample.
 _FILE_DECIMALS = ("numeric(38,9)", "numeric(38,18)")
 
@@ -89,14 +92,16 @@ class Sample:
         # In JSON, digits in quotes were meant as text.
         quoted = self.format.name in ("json", "ndjson") and any(type(value) is str for value in whole)
         numbers = bool(whole) and all(isinstance(value, _Number) for value in whole)
-        return next(type for type in self._candidates(texts, quoted, numbers, nested=not whole) if self._holds(type, texts))
+        spelling = replace(self._spelling, decimal=None) if numbers else self._spelling
+        candidates = self._candidates(texts, quoted, numbers, nested=not whole)
+        return next((type for type in candidates if _holds(type, texts, spelling)), TEXT)
 
     def _candidates(self, texts: set[str], quoted: bool, numbers: bool, nested: bool) -> Iterable[ColumnType]:
         filled = texts - {""}
         if filled and not quoted:
             if all(map(_INTEGER.fullmatch, filled)):
                 yield INT8
-            if numbers or all(map(_DECIMAL.fullmatch, filled)):
+            if numbers or all(map((_GROUPED if self._spelling.decimal else _DECIMAL).fullmatch, filled)):
                 yield from map(parse_type, _FILE_DECIMALS if self._to_file else ())
                 yield parse_type("numeric")
             yield parse_type("boolean")
@@ -104,11 +109,6 @@ class Sample:
             yield parse_type("timestamptz")
         if filled and nested and all(text[0] in "{[" for text in filled):
             yield JSONB
-        yield TEXT
-
-    def _holds(self, type: ColumnType, texts: set[str]) -> bool:
-        pick = Pick("", (), type, rescue=True, guessed=True)
-        return type == TEXT or not _core.convert(list(texts), pick, self._spelling).rescued
 
     def _texts(self, paths: Sequence[str], each: str | None) -> set[str]:
         return set(self._sound_values(Selection((Pick("", tuple(paths), TEXT),), each)))
@@ -129,6 +129,10 @@ class Sample:
         records = range(len(values)) if selected.records is None else selected.records.tolist()
         pairs = zip(records, values, strict=True)
         return [value for record, value in pairs if value is not None and record not in unsound]
+
+
+def _holds(type: ColumnType, texts: set[str], spelling: Spelling) -> bool:
+    return not _core.convert(list(texts), Pick("", (), type, rescue=True, guessed=True), spelling).rescued
 
 
 def column_names(fields: Iterable[str], taken: Iterable[str] = ()) -> dict[str, str]:

@@ -22,6 +22,9 @@ from fastclick.types import INT4, INT8, TEXT, ColumnType, array_of, arrow_type, 
 
 Test = Callable[[Frame], Mask]
 
+# Whatever an expression gives. Like RAW_TEXT, it equals no column's type, and so always passes the column builders.
+SQL_RESULT = ColumnType("other", "sql result")
+
 
 @dataclass(frozen=True)
 class Context:
@@ -151,7 +154,7 @@ class Scope:
             if rule.values:
                 value = self._replaced(value, rule.values)
         with self._asking_for(replace(pick, rescue=rule.rescue and not in_key)):
-            return self._as(value, type or (TEXT if value.type == RAW_TEXT else value.type))
+            return self._as(value, type or _checked(value.type))
 
     def _list_item(self, name: str, rule: Rule, type: ColumnType | None) -> Value:
         if rule.join is not None:
@@ -215,7 +218,7 @@ class Scope:
         provider = self._provider(paths[0])
         if provider is self._item_fields:
             value = self._item_fields[find_name(paths[0], self._item_fields) or ""]
-            return self._as(value, type or (TEXT if value.type == RAW_TEXT else value.type))
+            return self._as(value, type or _checked(value.type))
         if provider:
             name = find_name(paths[0].removeprefix("/"), provider) or ""
             self._context.constants_used.add(name)
@@ -272,6 +275,9 @@ class Scope:
         if value.type == type:
             return value
         pick, spelling = replace(self._asking, type=type), self._context.spelling
+        if value.type not in (RAW_TEXT, TEXT):
+            # Text that we or SQL wrote does not follow the input's decimal mark or time format.
+            spelling = replace(spelling, decimal=None, time_format=None)
 
         def get(frame: Frame) -> pa.Array:
             original = value.get(frame)
@@ -290,10 +296,8 @@ class Scope:
 
     def _sql_value(self, expression: str) -> Value:
         run, type = self._run_sql(expression)
-        declared = self._types.get(self._asking.name)
-        return (
-            Value(run, RAW_TEXT) if declared or type == pa.utf8() else self._as(Value(run, RAW_TEXT), from_arrow(type))
-        )
+        natural = TEXT if self._asking.name in self._types else from_arrow(type)
+        return Value(run, SQL_RESULT) if natural == TEXT else self._as(Value(run, SQL_RESULT), natural)
 
     def _sql_test(self, expression: str) -> Test:
         run, _ = self._run_sql(f"coalesce(CAST(({expression}\n) AS BOOLEAN), false)")
@@ -346,7 +350,11 @@ def _computable(type: ColumnType) -> ColumnType:
 
 def _unchecked(type: pa.DataType) -> ColumnType:
     """The type of an array that did not come from the column builders, and need not be in their form."""
-    return from_arrow(type) if type in (pa.int32(), pa.int64(), pa.float64(), pa.bool_()) else RAW_TEXT
+    return from_arrow(type) if type in (pa.int32(), pa.int64(), pa.float64(), pa.bool_()) else SQL_RESULT
+
+
+def _checked(type: ColumnType) -> ColumnType:
+    return TEXT if type in (RAW_TEXT, SQL_RESULT) else type
 
 
 def _member(name: str) -> Callable[[Frame], pa.Array]:

@@ -126,8 +126,14 @@ outputs:
   parent: releases
   each: formats/format
   key: [release_id, n]
-  # The quantity is text, since some releases claim more items than any integer holds.
-  columns: {release_id: /id, n: $index, name: *text, qty: *text, text: *text, descriptions: {type: jsonb}}
+  columns:
+    release_id: /id
+    n: $index
+    name: *text
+    # Text, so that a fanciful quantity does not reject the release.
+    qty: *text
+    text: *text
+    descriptions: {from: descriptions/description, type: "text[]"}
 - name: release_genres
   parent: releases
   each: genres/genre
