@@ -105,6 +105,7 @@ def zip_of(members):
         (lambda out: out.write("id,name\n1,x\n".encode("utf-16")), "--encoding utf-16"),
         (lambda out: out.write("id,name,more\n".encode("utf-16-le")), "--encoding utf-16"),
         (lambda out: out.write(b"<!DOCTYPE html>\n<html><head></head></html>"), "web page"),
+        (lambda out: out.write(b'// exported\n[{"a": 1}]'), "first line that is not JSON"),
     ],
 )
 def test_other_files_are_named(write, named):

@@ -194,3 +194,18 @@ def test_record_paths():
 def test_a_document_without_the_path_is_reported():
     result = read_every_way('{"data":[{"id":1}]}\n{"error":"slow down"}\n{"data":[{"id":2}]}', select("id"))
     assert (result.rows, list(result.malformed)) == ([[("1",), ("2",)]], [1])
+
+
+@pytest.mark.parametrize(
+    "text, cause",
+    [
+        ('{"a":NaN}', "NaN"),
+        ('{"a":-Infinity}', "NaN"),
+        ('{"a":[1,]}', "a comma before"),
+        ('{"a":1,}', "a comma before"),
+        ('{"a":"\\x22"}', "escape=json"),
+        ("{'a': 1, 'b': 2}", "double quotes"),
+    ],
+)
+def test_usual_mistakes_are_named(text, cause):
+    assert cause in read(text + "\n").malformed[0]

@@ -183,3 +183,8 @@ def test_nothing_after_the_root_is_passed_over_in_silence():
         '<rs><r id="1"/></rs><r id="2"/><other><r id="3"/></other><rs><r id="4"/></rs>', select("id")
     )
     assert (result.rows, result.rejected()) == ([[("1",), ("2",), ("4",)]], [b"<other>"])
+
+
+@pytest.mark.parametrize("text, stored", [("x", '"x"'), ("1", '"1"'), ("[x", '"[x"'), ('{"a":1}', '{"a":1}')])
+def test_text_in_a_json_column_is_a_string_unless_it_is_an_object_or_array(text, stored):
+    assert read(f"<r><a>{text}</a></r>", select(pick("a", type="jsonb")), record="r").rows == [[(stored,)]]

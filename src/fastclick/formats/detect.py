@@ -28,6 +28,10 @@ _SIGNATURES = [
         (rb"7z\xbc\xaf\x27\x1c|Rar!\x1a\x07", "a 7z or RAR archive; unpack it first"),
         (rb"\x1f\x8b\x08|\x28\xb5\x2f\xfd|\xfd7zXZ\0|BZh\d1AY&SY", "compressed twice; unpack one layer first"),
         (rb"\x04\x22\x4d\x18", "compressed with LZ4; unpack it first"),
+        (
+            rb'(?://|```)[^\n]*\n\s*(?:\{\s*\n\s*"|\[\s*\{)',
+            "JSON after a first line that is not JSON; remove that line",
+        ),
         (rb"(?:[^\0]\0){8}|(?:\0[^\0]){8}", "UTF-16 text; read it with --encoding utf-16-le or utf-16-be"),
     ]
 ]

@@ -13,7 +13,7 @@ from fastclick.formats.wrappers import is_identifier, is_wrapper_name
 from fastclick.options import Reading
 
 _JSON = re.compile(
-    rb"""\x1e?\{\s*(?:["}]|\Z)"""
+    rb"""\x1e?\{\s*(?:["'}]|\Z)"""
     rb"""|\[\s*(?:[{\[]|\]\s*\Z|"[^"\n]*"\s*[,\]]|\Z)"""
     rb"""|[^\n]*\n\{"[^\n]*\}\r?(?:\n\{"|\s*\Z)"""  # a first line without its start, as `tail -c` leaves it
 )

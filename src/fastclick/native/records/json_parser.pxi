@@ -152,7 +152,7 @@ cdef class JsonParser(RecordParser):
                 return self.step_member(at, level.steps)
         elif unlikely(self.prefixed):
             return self.step_line(at)
-        elif unlikely(at[0] == 0xEF) and self.tree.end - at >= 3 and memcmp(at, b"\xef\xbb\xbf", 3) == 0:
+        elif unlikely(at[0] == 0xEF) and has_prefix(&self.tree, at, b"\xef\xbb\xbf", 3):
             return at + 3  # of a file that was appended to another
         elif at[0] == c"[" and self.arrays:
             return self.enter(at, 0)
@@ -290,6 +290,8 @@ cdef class JsonParser(RecordParser):
             return start
         if ran_out or tree.problem_at > end:
             tree.problem = "invalid JSON: the record is cut off"
+        else:
+            name_usual_mistake(tree)
         self.add_malformed_at(start, trim_malformed(start, end, self.depth > 0), tree.problem, tree.problem_at)
         self.after_separator = False
         if end == tree.end:

@@ -73,3 +73,13 @@ cdef const uint8_t* trim_malformed(const uint8_t* start, const uint8_t* end, bin
     while end > start + 1 and (is_blank((end - 1)[0]) or (end - 1)[0] == 0 or and_commas and (end - 1)[0] == c","):
         end -= 1
     return end
+
+
+cdef void name_usual_mistake(Tree* tree) noexcept nogil:
+    cdef const uint8_t* at = tree.problem_at
+    if tree.problem == JSON_KEY_EXPECTED and at[0] == c"}" or tree.problem == JSON_VALUE_EXPECTED and at[0] == c"]":
+        tree.problem = "invalid JSON: a comma before a closing bracket"
+    elif has_prefix(tree, at, "NaN", 3) or has_prefix(tree, at, "Infinity", 8):
+        tree.problem = "invalid JSON: NaN and Infinity are not JSON numbers; write null"
+    elif at[0] == c"x" and tree.problem == JSON_UNKNOWN_ESCAPE:
+        tree.problem = "invalid JSON: \\x is not a JSON escape; nginx's log_format needs escape=json"

@@ -7,6 +7,7 @@ cdef const char* TOO_DEEP = "nested more than the limit of 512 levels"
 cdef const char* JSON_KEY_EXPECTED = "invalid JSON: expected a key in double quotes"
 cdef const char* JSON_AFTER_MEMBER = "invalid JSON: expected ',' or '}'"
 cdef const char* JSON_AFTER_ITEM = "invalid JSON: expected ',' or ']'"
+cdef const char* JSON_UNKNOWN_ESCAPE = "invalid JSON: unknown escape in a string"
 cdef const char* JSON_VALUE_EXPECTED = "invalid JSON: expected a value"
 
 cdef enum:
@@ -27,7 +28,7 @@ cdef inline const uint8_t* json_escape(Tree* tree, const uint8_t* at) noexcept n
     if letter in b'"\\/bfnrt':
         return at + 2
     if letter != c"u":
-        return refuse(tree, at + 1, "invalid JSON: unknown escape in a string")
+        return refuse(tree, at + 1, JSON_UNKNOWN_ESCAPE)
     for digit in range(2, 6):
         if hex_digit(byte_at(tree, at + digit)) < 0:
             return refuse(tree, at + digit, "invalid JSON: expected four hexadecimal digits after \\u")

@@ -121,22 +121,25 @@ cdef inline void use_for(Tree* tree, const PickedColumn* pick, Node* node, int h
         use_node(tree, node, how)
 
 
+cdef inline bint holds_json(const Value* text) noexcept nogil:
+    return text.size and text.data[0] | 32 == c"{" and valid_json(text.data, text.size)  # or "["
+
+
 cdef bint offer_node(Tree* tree, Rows* rows, PickedColumn* pick, int32_t index) noexcept nogil:
     cdef Node* node = &tree.nodes[index]
     cdef Value value
     cdef int how = USED_WHOLE
-    if node.shape == LEAF_NODE or not tree.is_xml and node.value.data:
+    if node.shape == LEAF_NODE or is_written_as_is(tree, index):
         value = value_of(tree, node)[0]
+        # As in the rest, XML's text is a JSON string, so that `<a>x</a>` fits where `<a>x</a><a>y</a>` does.
+        if tree.is_xml and pick.gathering == GATHER_JSON and not holds_json(&value):
+            value.flags |= QUOTED
     elif node.value.kind == COMPOSITE or pick.gathering != GATHER_FIRST:
         rows.built.out.size = 0
         emit_node(&rows.built, index)
-        value = written_json(&rows.built, COMPOSITE if not is_written_as_is(tree, index) else STRING)
-        if value.kind == STRING:
-            value = value_of(tree, node)[0]
-            value.flags |= QUOTED
+        value = written_json(&rows.built, COMPOSITE)
     else:
-        value = value_of(tree, node)[0]
-        how = USED_TEXT if has_attributes_within(tree, index) else USED_WHOLE
+        value, how = value_of(tree, node)[0], USED_TEXT
     use_for(tree, pick, node, how)
     return offer(tree, rows, pick, &value)
 
@@ -222,11 +225,12 @@ cdef inline Node* find_node(Tree* tree, const PickedColumn* pick) noexcept nogil
     """The usual case, or NULL: the first path that leads anywhere is one step to one node."""
     cdef const Path* path = pick.choice.paths
     cdef const Path* end = path + pick.choice.count
+    cdef Gathering simplest = GATHER_FIRST if tree.is_xml else GATHER_JSON  # that takes a leaf as it is
     cdef int32_t child
     while path < end:
         child = tree.children[path.table][path.shortcut]
         if likely(child):
-            return &tree.nodes[child] if likely(child > 0 and pick.gathering != GATHER_ARRAY) else NULL
+            return &tree.nodes[child] if likely(child > 0 and pick.gathering <= simplest) else NULL
         path += 1
     return &tree.nothing
 
@@ -340,7 +344,8 @@ cdef drain_numbers(Buffer* buffer, dtype):
 
 
 cdef str excerpt_of(const uint8_t* data, Py_ssize_t size):
-    return data[:min(size, <Py_ssize_t>FAULT_EXCERPT_BYTES)].decode("utf-8", "replace").replace("\0", "")
+    text = data[:min(size, <Py_ssize_t>FAULT_EXCERPT_BYTES)].decode("utf-8", "replace").replace("\0", "")
+    return re.sub(r"[\r\n]\s*", " ", text)
 
 
 cdef list drain_faults(Rows* rows, picks):

@@ -340,6 +340,10 @@ cdef inline uint8_t byte_at(const Tree* tree, const uint8_t* at) noexcept nogil:
     return at[0] if likely(at < tree.end) else 0
 
 
+cdef inline bint has_prefix(const Tree* tree, const uint8_t* at, const char* text, Py_ssize_t size) noexcept nogil:
+    return tree.end - at >= size and memcmp(at, text, size) == 0
+
+
 cdef inline bint is_pair(const uint8_t* at, const char* pair) noexcept nogil:
     return memcmp(at, pair, 2) == 0
 

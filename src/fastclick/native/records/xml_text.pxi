@@ -45,10 +45,6 @@ cdef inline const uint8_t* xml_name_end(const Tree* tree, const uint8_t* at) noe
     return at
 
 
-cdef inline bint has_prefix(const Tree* tree, const uint8_t* at, const char* text, Py_ssize_t size) noexcept nogil:
-    return tree.end - at >= size and memcmp(at, text, size) == 0
-
-
 cdef const uint8_t* xml_character(Tree* tree, const uint8_t* at, uint8_t** out) noexcept nogil:
     """Reads what follows `&#`."""
     cdef int base = 16 if byte_at(tree, at) | 32 == c"x" else 10, digit
