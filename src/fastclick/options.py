@@ -10,6 +10,13 @@ from fastclick.errors import UsageError
 
 OnConflict = Literal["update", "replace", "skip", "reject"]
 OnMissing = Literal["insert", "reject"]
+Period = Literal["day", "month"]
+
+
+class JobText(str):
+    """The path of a job file, with its content, for a machine that lacks the file."""
+
+    content: bytes
 
 
 @dataclass(frozen=True)
@@ -52,8 +59,9 @@ class Running:
     allow_duplicates: bool = False
     atomic: bool = False
     dry_run: bool = False
-    partition_by: Literal["day", "month"] | None = None
+    partition_by: Period | None = None
     defer_indexes: bool = False
+    cluster: str | None = None  # the address of a Dask scheduler
 
 
 @dataclass(frozen=True)

@@ -11,6 +11,7 @@ CREATE TABLE fastclick.targets (
     leaves oid[] NOT NULL,  -- the file node of each partition, or of the table
     sums boolean NOT NULL DEFAULT false,  -- a rollup, whose history must never be forgotten
     pruned boolean NOT NULL DEFAULT false,  -- retention left it empty
+    folded_before timestamptz,  -- before this, retention may have moved a rollup's hours into hour 0
     epoch integer NOT NULL DEFAULT 0  -- counts the times that history was changed under running loads
 );
 
@@ -33,8 +34,11 @@ CREATE TABLE fastclick.runs (
     filtered bigint NOT NULL DEFAULT 0,
     bytes_done bigint NOT NULL DEFAULT 0,
     bytes_total bigint,
+    scrubbed bigint NOT NULL DEFAULT 0,
     outputs json,
-    error text
+    error text,
+    parent bigint,  -- for a task on a cluster: the run that sent it, which takes over its counts at the end
+    task integer  -- and the number of its file there
 );
 
 -- A content, and how much of it is in one table under one set of --set values.
@@ -94,6 +98,20 @@ CREATE TABLE fastclick.rejects (
     rejected_at timestamptz NOT NULL DEFAULT now()
 );
 CREATE INDEX ON fastclick.rejects (file, byte_offset);
+
+-- An index that --defer-indexes has dropped, and that has not been built again yet.
+CREATE TABLE fastclick.deferred_indexes (
+    id bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
+    run bigint NOT NULL,  -- no other run builds it while this one lives
+    loaded regclass NOT NULL,
+    relation regclass NOT NULL,  -- the loaded table, or one of its partitions
+    name text NOT NULL,
+    definition text NOT NULL,  -- what follows CREATE INDEX name ON relation
+    tablespace text NOT NULL,
+    comment text,
+    clustered boolean NOT NULL,
+    statistics integer[] NOT NULL  -- each column's target; -1 for the default
+);
 
 -- A run is alive while it holds its advisory lock. Behind a pooler it can hold that only during a transaction.
 CREATE VIEW fastclick.run_states AS
