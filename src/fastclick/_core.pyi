@@ -4,10 +4,6 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from fastclick.formats.access.layout import Layout
-from fastclick.formats.access.meanings import Meaning
-from fastclick.formats.access.w3c import Directives
-from fastclick.formats.csv import Header
 from fastclick.plan import Parsed, Pick, Plan, Selected, Spelling
 from fastclick.types import ColumnType
 
@@ -55,10 +51,10 @@ STANDARD_FIELDS: tuple[str, ...]
 def check_time_format(format: str) -> None: ...
 
 class FieldMap:
-    def __init__(self, meanings: Sequence[Meaning], given_time: tuple[str, str] = ("", "")) -> None: ...
+    def __init__(self, meanings: Sequence[object], given_time: tuple[str, str] = ("", "")) -> None: ...
 
 class LineMatcher:
-    def __init__(self, layout: Layout) -> None: ...
+    def __init__(self, layout: object) -> None: ...
     def probe(self, lines: list[bytes]) -> list[tuple[int, int]]: ...
 
 class LineParser(RecordParser):
@@ -66,7 +62,7 @@ class LineParser(RecordParser):
         self,
         plan: Plan,
         matcher: LineMatcher | None = None,
-        directives: Directives | None = None,
+        directives: object = None,
         newline: bytes = b"\n",
     ) -> None: ...
 
@@ -81,7 +77,7 @@ class JsonLogParser(JsonParser):
     ) -> None: ...
 
 class CsvParser(RecordParser):
-    def __init__(self, plan: Plan, header: Header, map: FieldMap | None = None) -> None: ...
+    def __init__(self, plan: Plan, header: object, map: FieldMap | None = None) -> None: ...
 
 # Rules
 

@@ -3,6 +3,7 @@
 
 include "lines/durations.pxi"
 include "lines/meanings.pxi"
+include "lines/parts.pxi"
 include "lines/fields.pxi"
 include "lines/matcher.pxi"
 include "lines/escapes.pxi"

@@ -1,6 +1,12 @@
 # The escapes of access logs. Each function writes at most as many bytes as it reads, and returns how many. What
 # is no escape stays as written. The result is bytes, not yet text: columns scrub it.
 
+cdef inline uint64_t mark_equal(uint64_t word, uint8_t byte) noexcept nogil:
+    """The top bit of each byte of `word` that is `byte`."""
+    word ^= 0x0101010101010101ULL * byte
+    return ~(word | ((word & 0x7F7F7F7F7F7F7F7FULL) + 0x7F7F7F7F7F7F7F7FULL)) & 0x8080808080808080ULL
+
+
 cdef inline int hex_byte(const uint8_t* p, const uint8_t* end) noexcept nogil:
     """The value of two hexadecimal digits, else a negative number."""
     if end - p < 2 or hex_digit(p[0]) < 0:
@@ -30,15 +36,24 @@ cdef Py_ssize_t decode_backslashes(uint8_t* out, const uint8_t* p, const uint8_t
 
 
 cdef Py_ssize_t decode_percents(uint8_t* out, const uint8_t* p, const uint8_t* end) noexcept nogil:
-    """`out` may be `p`."""
-    cdef Py_ssize_t size = 0
-    cdef int byte
+    """Moves eight bytes at a time, so `out` needs slack and must lie apart from `p`."""
+    cdef uint8_t* start = out
+    cdef uint64_t percents
+    cdef int byte, plain
     while p < end:
+        if end - p >= 8:
+            percents = mark_equal(load_word(p), c"%")
+            plain = lowest_bit(percents) >> 3 if percents else 8
+            memcpy(out, p, 8)
+            out += plain
+            p += plain
+            if plain == 8:
+                continue
         byte = hex_byte(p + 1, end) if p[0] == c"%" else -1
-        out[size] = p[0] if byte < 0 else byte
+        out[0] = p[0] if byte < 0 else byte
+        out += 1
         p += 1 if byte < 0 else 3
-        size += 1
-    return size
+    return out - start
 
 
 cdef bint has_encoded_space(const uint8_t* p, const uint8_t* end) noexcept nogil:
@@ -61,14 +76,11 @@ cdef Py_ssize_t decode_pluses(uint8_t* out, const uint8_t* data, Py_ssize_t size
     """IIS writes a space as `+`, and a plus too. The one that crawlers put before their URL is told by its place:
     `bingbot/2.0;++http://` and `(+http://`."""
     cdef Py_ssize_t i
-    cdef uint64_t word, others
+    cdef uint64_t word
     memcpy(out, data, size)
     for i in range(0, size, 8):
-        # `others` has the top bit of each byte that is no plus; 0x2b ^ 0x0b is a space. `out` has slack.
         word = load_word(out + i)
-        others = word ^ 0x2B2B2B2B2B2B2B2BULL
-        others |= (others & 0x7F7F7F7F7F7F7F7FULL) + 0x7F7F7F7F7F7F7F7FULL
-        word ^= ((~others & 0x8080808080808080ULL) >> 7) * 0x0B
+        word ^= (mark_equal(word, c"+") >> 7) * (c"+" ^ c" ")
         memcpy(out + i, &word, 8)
     cdef const uint8_t* end = data + size
     cdef const uint8_t* p = first_of(data, end, c":")

@@ -14,68 +14,8 @@ STANDARD_FIELDS = (
 # What is left over when a cell is split into standard fields.
 cdef tuple LEFTOVER_FIELDS = ("request", "scheme", "server_port", "client_port")
 
-
-cdef inline void set_part(Value* out, const Value* cell, const uint8_t* start, const uint8_t* end) noexcept nogil:
-    """Cells are only ever split at ASCII bytes, so a part is as clean as the whole."""
-    out.data = start
-    out.size = end - start
-    out.kind = STRING
-    out.flags = cell.flags
-
-
-cdef inline const uint8_t* first_of(const uint8_t* p, const uint8_t* end, uint8_t byte) noexcept nogil:
-    cdef const uint8_t* found = <const uint8_t*>memchr(p, byte, end - p)
-    return end if found == NULL else found
-
-
-cdef inline const uint8_t* after_last(const uint8_t* start, const uint8_t* p, uint8_t byte) noexcept nogil:
-    """Just past the last `byte` before `p`, else `start`."""
-    while p > start and (p - 1)[0] != byte:
-        p -= 1
-    return p
-
-
-cdef inline bint is_capital(uint8_t byte) noexcept nogil:
-    return c"A" <= byte <= c"Z"
-
-
-cdef inline const uint8_t* port_colon(const uint8_t* start, const uint8_t* end) noexcept nogil:
-    """The colon of a final `:port`, else `end`."""
-    cdef const uint8_t* p = end
-    while p > start and is_digit((p - 1)[0]):
-        p -= 1
-    return p - 1 if start + 1 < p < end and (p - 1)[0] == c":" else end
-
-
-cdef inline bint separates_addresses(uint8_t byte) noexcept nogil:
-    return byte == c"," or byte == c" " or byte == c'"' or byte == c"[" or byte == c"]"
-
-
-cdef inline bint is_address(const uint8_t* data, Py_ssize_t size, int flags) noexcept nogil:
-    cdef uint8_t octets[16]
-    if flags & PADDED and quick_ipv4(data, size, octets):
-        return True
-    return read_ipv6(data, data + size, octets) or read_ipv4(data, data + size, octets)
-
-
-cdef bint find_address(const Value* client, Value* out) noexcept nogil:
-    """The first address of a client such as `unknown, 192.0.2.1:5000`, `[::1]` or `fe80::1%3`."""
-    cdef const uint8_t* p = client.data
-    cdef const uint8_t* end = p + client.size
-    cdef const uint8_t* start
-    cdef const uint8_t* stop
-    while p < end:
-        start = p
-        while p < end and not separates_addresses(p[0]):
-            p += 1
-        stop = first_of(start, p, c"%")
-        if first_of(start, stop, c":") == port_colon(start, stop):
-            stop = port_colon(start, stop)
-        if is_address(start, stop - start, client.flags):
-            set_part(out, client, start, stop)
-            return True
-        p += p < end
-    return False
+cdef uint8_t[SLACK + 1] ZERO_SIZE
+ZERO_SIZE[0] = c"0"
 
 
 @cython.final
@@ -119,23 +59,27 @@ cdef class LogFields:
     cdef inline int fill(self, RecordParser parser, const Value* cells, int count, const Value* time) except -1 nogil:
         cdef const CellMeaning* meanings = self.map.meanings
         cdef Duration total = Duration(0, 0)
+        cdef const int32_t* own = self.own
+        cdef CellRole role
         cdef int i, parts = 0
         cdef bint summable = True
         self.standard = parser.tree.nodes + 1
         self.slot(LOG_TIMESTAMP)[0] = time[0]
         for i in range(count):
-            if cells[i].kind == ABSENT:
-                if meanings[i].role == ROLE_SIZE and cells[i].size:
-                    self.slot(LOG_BYTES)[0] = Value(<const uint8_t*>b"0", 1, STRING, CLEAN, 0)
+            if own[i] == UNDECLARED and unlikely(cells[i].kind != ABSENT):
+                self.declare_own(parser, i)
+            if own[i] > 0:
+                self.standard[own[i] - 1].value = cells[i]
+            role = meanings[i].role
+            if role <= ROLE_TIME:
                 continue
-            if self.own[i]:
-                if unlikely(self.own[i] == UNDECLARED):
-                    self.declare_own(parser, i)
-                parser.slot(self.own[i])[0] = cells[i]
-            if meanings[i].role == ROLE_DURATION_PART:
+            if cells[i].kind == ABSENT:
+                if role == ROLE_SIZE and cells[i].size:
+                    self.slot(LOG_BYTES)[0] = Value(ZERO_SIZE, 1, STRING, CLEAN | PADDED, 0)
+            elif role == ROLE_DURATION_PART:
                 parts += 1
                 summable = summable and add_duration_part(&total, &meanings[i], &cells[i])
-            elif meanings[i].role > ROLE_TIME:
+            elif role != ROLE_SIZE:
                 self.interpret(parser, &meanings[i], &cells[i])
         if parts and summable:
             self.set_duration(parser, total)
@@ -172,16 +116,17 @@ cdef class LogFields:
     cdef inline void split_request(self, const Value* cell, bint proxied) noexcept nogil:
         """The method comes from the front and the protocol from the back, so the target may hold spaces."""
         cdef const uint8_t* end = cell.data + cell.size
-        cdef const uint8_t* p = cell.data
+        cdef const uint8_t* p = cell.data + 3 if cell.size > 4 and memcmp(cell.data, b"GET ", 4) == 0 else cell.data
         while p < end and (is_capital(p[0] & ~32) or p > cell.data and (p[0] == c"-" or p[0] == c"_")):
             p += 1
         if p == cell.data or end - p < 2 or p[0] != c" ":
             self.keep_junk(cell)
             return
         cdef const uint8_t* target = p + 1
-        cdef const uint8_t* protocol = after_last(target, end, c" ")
+        cdef bint usual = end - target > 9 and memcmp(end - 9, b" HTTP/", 6) == 0 and (end - 2)[0] == c"."
+        cdef const uint8_t* protocol = end - 8 if usual else after_last(target, end, c" ")
         cdef const uint8_t* stop = end
-        if protocol > target + 1 and is_protocol(protocol, end):
+        if usual or protocol > target + 1 and is_protocol(protocol, end):
             stop = protocol - 1
             set_part(self.slot(LOG_PROTOCOL), cell, protocol, end)
         elif target[0] != c"/" and not (is_capital((p - 1)[0]) and after_scheme(target, end) != NULL):
@@ -270,6 +215,8 @@ cdef class LogFields:
         cdef Duration duration
         cdef bint whole
         self.slot(LOG_DURATION)[0] = cell[0]
+        if meaning.whole_power == 0 and cell.data[0] != c"0" and after_digits(cell.data, end) == end:
+            return 0
         if duration_number(cell.data, end, &duration) == end:
             whole = duration.power == 0 and duration.digits >= meaning.whole_from
             duration.power += meaning.whole_power if whole else meaning.power
@@ -314,10 +261,6 @@ cdef class LogFields:
         return self.fill(parser, cells, self.map.count, &time)
 
 
-cdef inline bint is_no_value(const uint8_t* data, Py_ssize_t size) noexcept nogil:
-    return size == 0 or size == 1 and data[0] == c"-"
-
-
 cdef inline bint add_duration_part(Duration* total, const CellMeaning* meaning, const Value* cell) noexcept nogil:
     """False for the -1 of a step that never finished."""
     cdef Duration part
@@ -325,19 +268,3 @@ cdef inline bint add_duration_part(Duration* total, const CellMeaning* meaning, 
         return False
     part.power += meaning.power
     return duration_add(total, part)
-
-
-cdef inline bint is_protocol(const uint8_t* p, const uint8_t* end) noexcept nogil:
-    """Such as `HTTP/1.1` or `RTSP/1.0`."""
-    cdef const uint8_t* start = p
-    while p < end and is_capital(p[0] & ~32):
-        p += 1
-    return p - start >= 3 and end - p >= 2 and p[0] == c"/" and is_digit(p[1])
-
-
-cdef inline const uint8_t* after_scheme(const uint8_t* p, const uint8_t* end) noexcept nogil:
-    """What follows `scheme://`, else NULL."""
-    cdef const uint8_t* start = p
-    while p < end and is_capital(p[0] & ~32):
-        p += 1
-    return p + 3 if p > start and end - p >= 3 and memcmp(p, b"://", 3) == 0 else NULL

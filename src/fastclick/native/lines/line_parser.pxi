@@ -141,10 +141,12 @@ cdef class LineParser(RecordParser):
 
     cdef int decode_cells(self, const LineStep* steps, LineEscapes escapes) except -1 nogil:
         cdef const uint8_t* end = self.line.end
-        cdef const uint8_t* escape = <const uint8_t*>NULL if self.escape else end
+        cdef const uint8_t* escape = end
         cdef Value* cell
         cdef uint8_t* out
         cdef int i
+        if self.escape:
+            escape = first_of(self.line.cells[0].data, end, self.escape)
         for i in range(self.line.count):
             cell = &self.line.cells[i]
             if cell.kind == ABSENT:
@@ -155,7 +157,7 @@ cdef class LineParser(RecordParser):
                 cell.data = out
                 cell.flags |= PADDED
                 continue
-            if escape == NULL or escape < cell.data:
+            if escape < cell.data:
                 escape = first_of(cell.data, end, self.escape)
             if escape < cell.data + cell.size and (escapes != ESCAPES_DOUBLED or cell.micros):
                 self.decode_cell(cell, escapes, steps[i].traits)
@@ -164,11 +166,13 @@ cdef class LineParser(RecordParser):
     cdef inline int decode_cell(self, Value* cell, LineEscapes escapes, int traits) except -1 nogil:
         cdef uint8_t* out = self.scratch(cell.size)
         cdef const uint8_t* end = cell.data + cell.size
+        cdef const uint8_t* once
         cdef Py_ssize_t size = -1
         if escapes == ESCAPES_PERCENT:
             size = decode_percents(out, cell.data, end)
             if traits & STEP_ENCODED_TWICE and has_encoded_space(out, out + size):
-                size = decode_percents(out, out, out + size)
+                once, out = out, self.scratch(size)
+                size = decode_percents(out, once, once + size)
         elif escapes == ESCAPES_DOUBLED:
             size = decode_doubled_quotes(out, cell.data, end)
         elif escapes == ESCAPES_JSON:

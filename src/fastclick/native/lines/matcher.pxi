@@ -38,6 +38,7 @@ cdef struct LineStep:
     int closing             # how much of the literal must be there even where the line ends
     int inner               # occurrences of the literal's first byte that belong to the value
     int traits
+    uint32_t word, mask     # the literal as a number, for take_plain; a mask of 0 leaves the step to `take`
     const char* reason      # why a line that fails here is malformed
 
 
@@ -82,6 +83,13 @@ cdef inline bint has_shape(int traits, const uint8_t* p, const uint8_t* end) noe
     return first_of(p, end, c" ") == end
 
 
+cdef inline bint has_plain_shape(int traits, const uint8_t* p, const uint8_t* end) noexcept nogil:
+    """The same for padded text. A loop over a number's digits would mispredict its end."""
+    if traits & STEP_NUMBER and end - p <= 8 and not mark_non_digits(p) & ((1U << (end - p)) - 1):
+        return True
+    return end - p == 1 and p[0] == c"-" or has_shape(traits, p, end)
+
+
 @cython.final
 cdef class LineMatcher:
     """A compiled layout. It never changes, so parsers share it."""
@@ -107,12 +115,14 @@ cdef class LineMatcher:
         ]
         for i, field in enumerate(layout.fields):
             literal = self.literals[i]
+            plain = len(literal) <= 3 and not field.inner and not field.traits & (STEP_TO_END | STEP_TO_LAST_QUOTE)
             self.steps[i] = LineStep(
-                <bytes>literal, len(literal), field.closing, field.inner, field.traits, <bytes>self.reasons[i]
+                <bytes>literal, len(literal), field.closing, field.inner, field.traits,
+                int.from_bytes(literal[:3], "little"), 256 ** len(literal) - 1 if plain else 0, <bytes>self.reasons[i],
             )
             self.traits |= self.steps[i].traits
         literal = self.literals[self.count]
-        self.lead = LineStep(<bytes>literal, len(literal), len(literal), 0, 0, NULL)
+        self.lead = LineStep(<bytes>literal, len(literal), len(literal), 0, 0, 0, 0, NULL)
         self.required, self.complete, self.known = layout.required, layout.complete, layout.known
         self.escapes = <LineEscapes><int>LINE_ESCAPES.index(layout.escapes)
         self.gap = layout.gap
@@ -174,6 +184,14 @@ cdef class LineMatcher:
             if p == NULL:
                 return False
         while True:
+            if likely(resume == NULL and line.flags & PADDED):
+                i = self.take_plain(line, i, &p)
+                if likely(p == NULL):
+                    line.count = i
+                    if likely(i >= self.complete):
+                        return True
+                    i -= 1
+                    p = line.cells[i].data - line.cells[i].micros
             following = self.take(line, i, p, resume, &ended)
             resume = NULL
             if likely(following != NULL):
@@ -219,6 +237,54 @@ cdef class LineMatcher:
             elif self.steps[i].traits & STEP_LIST and memchr(cell.data, c",", cell.size) != NULL:
                 return i
         return -1
+
+    cdef inline int take_plain(self, LineState* line, int i, const uint8_t** at) noexcept nogil:
+        """Does what `take` would for as long as values end at the first candidate, as nearly all do. Returns the
+        next step, with its place in `at`, or NULL there once the line has ended. Reads a little past the line."""
+        cdef const LineStep* step = &self.steps[i]
+        cdef const LineStep* last = &self.steps[self.count - 1]
+        cdef Value* cell = &line.cells[i]
+        cdef const uint8_t* end = line.end
+        cdef const uint8_t* p = at[0]
+        cdef const uint8_t* start
+        cdef const uint8_t* stop
+        cdef const uint8_t* after
+        cdef uint8_t flags = line.flags, gap = self.gap
+        cdef int traits
+        cdef bint quoted
+        while likely(step < last and step.mask):
+            traits = step.traits
+            quoted = traits & (STEP_QUOTED | STEP_MAYBE_QUOTED) != 0 and p[0] == c'"'
+            start = p + quoted
+            if quoted:
+                stop = scan(&line.quotes, start)
+                if unlikely(stop >= end or (stop - 1)[0] == c"\\"):
+                    break
+            elif unlikely(traits & STEP_QUOTED or <uint8_t>step.word == c'"'):
+                break
+            else:
+                stop = min(scan(&line.gaps, p), end) if <uint8_t>step.word == gap else first_of(p, end, step.word)
+                if traits & STEP_LIST and unlikely(stop == p or (stop - 1)[0] == c"," or stop[1] == c":"):
+                    break
+            if traits & (STEP_NUMBER | STEP_WORD | STEP_USER) and unlikely(not has_plain_shape(traits, start, stop)):
+                break
+            cell[0] = Value(start, stop - start, STRING * (not is_no_value(start, stop - start)), flags, quoted)
+            after = stop + quoted
+            if after == end and not step.closing:
+                at[0] = NULL
+                return step + 1 - self.steps
+            if unlikely(<uint32_t>load_word(after) & step.mask != step.word):
+                break
+            after += step.literal_size
+            if unlikely(after[0] <= c" "):
+                after = skip_gaps(after, end) if self.runs and (after - 1)[0] == c" " else after
+            if unlikely(after >= end):
+                break
+            p = after
+            step += 1
+            cell += 1
+        at[0] = p
+        return step - self.steps
 
     cdef inline const uint8_t* take(
         self, LineState* line, int i, const uint8_t* p, const uint8_t* resume, bint* ended

@@ -2,8 +2,8 @@
 
 cdef enum CellRole:
     ROLE_TEXT
-    ROLE_SIZE
     ROLE_TIME
+    ROLE_SIZE
     ROLE_END_TIME
     ROLE_CLIENT
     ROLE_CLIENT_AND_PORT
@@ -17,7 +17,7 @@ cdef enum CellRole:
     ROLE_DURATION_PART
 
 cdef tuple CELL_ROLES = (
-    "text", "size", "time", "end_time", "client", "client_and_port", "host_and_port", "request", "proxy_request",
+    "text", "time", "size", "end_time", "client", "client_and_port", "host_and_port", "request", "proxy_request",
     "uri", "url", "query", "duration", "duration_part",
 )
 
@@ -81,12 +81,31 @@ cdef class FieldMap:
         return -1 if moment_value(&moment, out) else self.time_cells[0]
 
 
+cdef inline bint is_plain_time_part(const char* format, Moment* moment, const Value* cell) noexcept nogil:
+    """Reads W3C's `%F` or `%T` without interpreting the format."""
+    cdef const uint8_t* p = cell.data
+    cdef int century = 0
+    if format[0] != c"%" or format[1] == 0 or format[2] != 0:
+        return False
+    if format[1] == c"T":
+        return cell.size == 8 and read_plain_clock(moment, p)
+    if format[1] != c"F" or cell.size != 10 or read_digits(p, p + 2, 2, 2, &century) == NULL:
+        return False
+    if not read_six_digits(load_word(p + 2), 0x30302D30302D3030ULL, &moment.year, &moment.month, &moment.day):
+        return False
+    moment.year += 100 * century
+    return True
+
+
 cdef bint add_time_part(const CellMeaning* meaning, Moment* moment, const Value* cell) noexcept nogil:
     cdef const char* format = meaning.formats
-    cdef Moment before = moment[0]
+    cdef Moment before
     cdef int _
     if cell.kind == ABSENT:
         return False
+    if is_plain_time_part(format, moment, cell):
+        return True
+    before = moment[0]
     for _ in range(meaning.format_count):
         if read_moment(moment, format, cell.data, cell.data + cell.size) == cell.data + cell.size:
             return True
