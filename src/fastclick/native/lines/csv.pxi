@@ -45,7 +45,8 @@ cdef class CsvParser(RecordParser):
     cdef LogFields fields
     cdef Node* own_cells          # for a field map; else cells go straight into their slots
     cdef Value* mapped
-    cdef Scanner stops, quotes
+    cdef StopList stops
+    cdef const uint16_t* cursor
     cdef bint final
 
     def __init__(self, plan, header, FieldMap map=None):
@@ -77,8 +78,8 @@ cdef class CsvParser(RecordParser):
         cdef RowOutcome outcome
         self.preamble -= p - data
         self.final = final
-        scanner_start(&self.stops, byte_set(self.delimiter, c"\n", c"\r", c"\r", OR_UNCLEAN), end)
-        scanner_start(&self.quotes, byte_set(c'"', c'"', c'"', c'"', OR_UNCLEAN), end)
+        self.stops.members, self.stops.end = byte_set(self.delimiter, c"\n", c"\r", c'"', OR_UNCLEAN), end
+        self.cursor = stops_seek(&self.stops, p)
         while True:
             while p < end and (is_row_end(p[0]) or p[0] == 0):
                 p += 1
@@ -98,6 +99,7 @@ cdef class CsvParser(RecordParser):
                     return p - data
                 self.add_malformed(p, row.end, CSV_UNCLOSED if outcome == ROW_UNCLOSED else CSV_STRAY)
                 self.open_tail = row.end == end
+                self.cursor = stops_seek(&self.stops, row.end)
             p = row.end
 
     cdef inline RowOutcome cut_row(self, const uint8_t* start, CsvRow* row) noexcept nogil:
@@ -109,49 +111,52 @@ cdef class CsvParser(RecordParser):
         cdef Py_ssize_t count = 0, filled = 0, width = self.width
         cdef uint8_t delimiter = self.delimiter
         cdef bint padded = self.padded
+        cdef const uint16_t* cursor = self.cursor
         cdef RowOutcome outcome = ROW_WHOLE
         cdef Value surplus
         cdef Value* cell
         while True:
             cell = &cells[count].value if likely(count < width) else &surplus
             count += 1
-            if unlikely(padded):
-                p = skip_spaces(p, end)
-            if p < end and p[0] == c'"':
-                stop = self.cut_quoted(start, p + 1, cell, count > width, &outcome)
-                if unlikely(stop == NULL):
-                    return outcome
-            else:
-                stop = scan(&self.stops, p)
-                cell.flags = CLEAN
-                if unlikely(stop >= padded_end or <int8_t>stop[0] <= 0):
-                    stop = self.end_unclean(stop, cell)
-                else:
-                    cell.flags = CLEAN | PADDED
+            stop = next_stop(&self.stops, &cursor, p)
+            if likely(stop < padded_end and (stop[0] == delimiter or is_row_end(stop[0])) and not padded):
                 cell.data, cell.size = p, stop - p
-                if unlikely(padded):
-                    while cell.size and p[cell.size - 1] == c" ":
-                        cell.size -= 1
-                cell.kind = STRING if cell.size else ABSENT
+                cell.kind, cell.flags = STRING * (stop != p), CLEAN | PADDED
+            else:
+                self.cursor = cursor
+                if stop < end and stop[0] == c'"' and (stop == p or padded and skip_spaces(p, stop) == stop):
+                    stop = self.cut_quoted(start, stop + 1, cell, count > width, &outcome)
+                    if unlikely(stop == NULL):
+                        return outcome
+                else:
+                    stop = self.cut_bare(p, stop, cell)
+                cursor = self.cursor
             filled = count if cell.size else filled
             if stop == end or stop[0] != delimiter:
                 break
             p = stop + 1
+        self.cursor = cursor
         row.end, row.cells, row.filled = stop, count, filled
         while unlikely(count < width):
             cells[count].value.kind = ABSENT
             count += 1
         return ROW_NEEDS_MORE if stop == end and not self.final else ROW_WHOLE
 
-    cdef const uint8_t* end_unclean(self, const uint8_t* p, Value* cell) noexcept nogil:
-        """The end of a bare cell that has other bytes than plain ASCII, or lies at the end of the block."""
-        cdef const uint8_t* end = self.tree.end
-        while p < end and p[0] != self.delimiter and not is_row_end(p[0]):
-            cell.flags = 0
-            p += 1
-        if p < self.tree.padded_end:
-            cell.flags |= PADDED
-        return p
+    cdef const uint8_t* cut_bare(self, const uint8_t* start, const uint8_t* stop, Value* cell) noexcept nogil:
+        """A cell that has quotes in it, or spaces around it, or is not plain ASCII, or lies at the end of the block."""
+        cdef const uint8_t* last
+        cdef int flags = CLEAN
+        while stop < self.tree.end and stop[0] != self.delimiter and not is_row_end(stop[0]):
+            flags = 0
+            stop = next_stop(&self.stops, &self.cursor, stop + 1)
+        last = stop
+        if self.padded:
+            start = skip_spaces(start, stop)
+            while last > start and (last - 1)[0] == c" ":
+                last -= 1
+        set_text(&self.tree, cell, start, last, flags)
+        cell.kind = STRING if last > start else ABSENT
+        return stop
 
     cdef inline const uint8_t* cut_quoted(
         self, const uint8_t* row_start, const uint8_t* start, Value* cell, bint surplus, RowOutcome* outcome
@@ -161,16 +166,17 @@ cdef class CsvParser(RecordParser):
         cdef const uint8_t* p = start
         cdef const uint8_t* stop
         cdef int flags = CLEAN
+        cdef const uint16_t* cursor = self.cursor
         cdef bint doubled = False
         while True:
-            p = scan(&self.quotes, p)
-            if unlikely(p < end and p[0] != c'"'):
-                flags = 0
-                p = first_of(p, end, c'"')
-            if end - p < 2 or p[1] != c'"':
+            p = next_stop(&self.stops, &cursor, p)
+            if p < end and p[0] != c'"':
+                flags &= -(<int8_t>p[0] > 0)
+            elif end - p < 2 or p[1] != c'"':
                 break
-            doubled = True
-            p += 2
+            else:
+                doubled = True
+                p += 2
         if unlikely(p == end or p - row_start > MAX_RECORD):
             outcome[0] = ROW_UNCLOSED if self.final or p - row_start > MAX_RECORD else ROW_NEEDS_MORE
             return NULL
@@ -180,6 +186,8 @@ cdef class CsvParser(RecordParser):
                     or surplus and find_row_end(start, p) < p):
             outcome[0] = ROW_STRAY_QUOTE
             return NULL
+        next_stop(&self.stops, &cursor, stop)
+        self.cursor = cursor
         cell.kind = STRING
         set_text(&self.tree, cell, start, p, flags)
         if doubled:

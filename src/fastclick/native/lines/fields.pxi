@@ -75,7 +75,7 @@ cdef class LogFields:
                 continue
             if cells[i].kind == ABSENT:
                 if role == ROLE_SIZE and cells[i].size:
-                    self.slot(LOG_BYTES)[0] = Value(ZERO_SIZE, 1, STRING, CLEAN | PADDED, 0)
+                    self.slot(LOG_BYTES)[0] = Value(&ZERO_SIZE[0], 1, STRING, CLEAN | PADDED, 0)
             elif role == ROLE_DURATION_PART:
                 parts += 1
                 summable = summable and add_duration_part(&total, &meanings[i], &cells[i])

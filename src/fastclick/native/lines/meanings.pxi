@@ -40,6 +40,7 @@ cdef class FieldMap:
     cdef int* time_cells
     cdef int time_count
     cdef Moment given  # the parts of the time that a header gave
+    cdef bint iso_in_two  # the time is in two cells, `%F` and `%T`, and in UTC
     cdef list names
     cdef list formats
 
@@ -61,6 +62,8 @@ cdef class FieldMap:
         cdef bytes format = given_time[0].encode(), text = given_time[1].encode()
         moment_clear(&self.given)
         read_moment(&self.given, format, text, <const uint8_t*>text + len(text))
+        parts = [meaning.formats[:1] for meaning in meanings if meaning.role == "time"]
+        self.iso_in_two = parts == [("%F",), ("%T",)] and self.given.zoned and self.given.offset == 0
 
     def __dealloc__(self):
         free(self.meanings)
@@ -72,6 +75,8 @@ cdef class FieldMap:
         cdef int i, cell = self.time_cells[0]
         if self.time_count == 1:
             return -1 if whole_time(&self.meanings[cell], &self.given, &cells[cell], out) else cell
+        if self.iso_in_two and join_iso(&cells[cell], &cells[self.time_cells[1]], out):
+            return -1
         moment = self.given
         for i in range(self.time_count):
             cell = self.time_cells[i]
@@ -81,31 +86,23 @@ cdef class FieldMap:
         return -1 if moment_value(&moment, out) else self.time_cells[0]
 
 
-cdef inline bint is_plain_time_part(const char* format, Moment* moment, const Value* cell) noexcept nogil:
-    """Reads W3C's `%F` or `%T` without interpreting the format."""
-    cdef const uint8_t* p = cell.data
-    cdef int century = 0
-    if format[0] != c"%" or format[1] == 0 or format[2] != 0:
+cdef inline bint join_iso(const Value* date, const Value* clock, Value* out) noexcept nogil:
+    cdef uint8_t text[20]
+    if date.size != 10 or clock.size != 8:
         return False
-    if format[1] == c"T":
-        return cell.size == 8 and read_plain_clock(moment, p)
-    if format[1] != c"F" or cell.size != 10 or read_digits(p, p + 2, 2, 2, &century) == NULL:
-        return False
-    if not read_six_digits(load_word(p + 2), 0x30302D30302D3030ULL, &moment.year, &moment.month, &moment.day):
-        return False
-    moment.year += 100 * century
-    return True
+    memcpy(text, date.data, 10)
+    memcpy(text + 11, clock.data, 8)
+    text[10], text[19] = c"T", c"Z"
+    out[0] = date[0]
+    return quick_iso(text, text + 20, out)
 
 
 cdef bint add_time_part(const CellMeaning* meaning, Moment* moment, const Value* cell) noexcept nogil:
     cdef const char* format = meaning.formats
-    cdef Moment before
+    cdef Moment before = moment[0]
     cdef int _
     if cell.kind == ABSENT:
         return False
-    if is_plain_time_part(format, moment, cell):
-        return True
-    before = moment[0]
     for _ in range(meaning.format_count):
         if read_moment(moment, format, cell.data, cell.data + cell.size) == cell.data + cell.size:
             return True
