@@ -141,8 +141,8 @@ def _joined(first: Field, second: Field) -> Field:
     """One field for two that have nothing between them, as in `%U%q` or `$host$request_uri`."""
     one, two = first.meaning, second.meaning
     if one.role == two.role == "time" and one.formats and two.formats:
-        formats = one.formats[0] + two.formats[0]
-        return replace(first, meaning=replace(one, formats=({"%s%f": "%s"}.get(formats, formats),)))
+        format = one.formats[0] + two.formats[0]
+        return replace(first, meaning=replace(one, formats=() if format == "%s%f" else (format,)))
     if (one.name == "path" or one.role in ("uri", "url")) and (two.role == "query" or two.name == "is_args"):
         return replace(first, meaning=replace(one, role="url" if one.role == "url" else "uri", name=""))
     if one.name == "host" and (two.name == "path" or two.role == "uri"):

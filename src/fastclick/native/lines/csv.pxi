@@ -122,6 +122,11 @@ cdef class CsvParser(RecordParser):
             if likely(stop < padded_end and (stop[0] == delimiter or is_row_end(stop[0])) and not padded):
                 cell.data, cell.size = p, stop - p
                 cell.kind, cell.flags = STRING * (stop != p), CLEAN | PADDED
+            elif stop == p and stop < padded_end and stop[0] == c'"' and self.is_plainly_quoted(cursor):
+                stop = self.stops.start + cursor[1]
+                cursor += 2
+                cell.data, cell.size = p + 1, stop - p - 2
+                cell.kind, cell.flags = STRING, CLEAN | PADDED
             else:
                 self.cursor = cursor
                 if stop < end and stop[0] == c'"' and (stop == p or padded and skip_spaces(p, stop) == stop):
@@ -141,6 +146,14 @@ cdef class CsvParser(RecordParser):
             cells[count].value.kind = ABSENT
             count += 1
         return ROW_NEEDS_MORE if stop == end and not self.final else ROW_WHOLE
+
+    cdef inline bint is_plainly_quoted(self, const uint16_t* cursor) noexcept nogil:
+        """Whether the next two stops are a closing quote and, right after it, a delimiter."""
+        cdef const uint8_t* quote
+        if self.stops.last - cursor < 2:
+            return False
+        quote = self.stops.start + cursor[0]
+        return quote[0] == c'"' and quote[1] == self.delimiter and quote < self.tree.padded_end
 
     cdef const uint8_t* cut_bare(self, const uint8_t* start, const uint8_t* stop, Value* cell) noexcept nogil:
         """A cell that has quotes in it, or spaces around it, or is not plain ASCII, or lies at the end of the block."""
