@@ -94,7 +94,7 @@ def one_row(text, **reading):
     """Reads the line alone, and with more after it: the tokenizer has a faster path away from a block's end."""
     data = (text.encode() if isinstance(text, str) else text) + b"\n"
     result = read_every_way(data, ACCESS, **reading)
-    assert (result.malformed, result.faults) == ({}, set())
+    assert (result.malformed, result.faults) == ({}, set()), result
     assert read(data + b"\n" * 100, ACCESS, **reading) == result
     (row,) = rows_of(result)
     return row
@@ -102,4 +102,4 @@ def one_row(text, **reading):
 
 def has(row, **expected):
     """None stands for no value."""
-    assert {name: row.get(name) for name in expected} == expected
+    assert {name: row.get(name) for name in expected} == expected, row

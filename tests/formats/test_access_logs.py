@@ -207,7 +207,7 @@ def test_iis_plus_signs_and_quotes():
 
 
 def test_default_iis_lines_under_another_header():
-    header = "#Software: Microsoft Internet Information Services 8.5\n#Fields: date time sc-status cs-uri-stem\n"
+    header = "#Software: Microsoft Internet Information Services 8.5\n#Fields: date time c-ip sc-status cs-uri-stem\n"
     assert one_row(header + IIS) == one_row(IIS)
 
 
@@ -240,7 +240,11 @@ def test_durations_are_exact(logged, milliseconds):
 
 def test_older_and_partial_json_logs():
     request = {"remote_addr": "[2001:db8::1]:443", "method": "GET", "uri": "/"}
-    has(one_row(json.dumps(CADDY | {"request": request, "ts": "2024/03/05 10:00:00"})), client="2001:db8::1", timestamp=AT)
+    has(
+        one_row(json.dumps(CADDY | {"request": request, "ts": "2024/03/05 10:00:00"})),
+        client="2001:db8::1",
+        timestamp=AT,
+    )
     partial = {"EdgeEndTimestamp": "2024-03-05T10:00:00Z", "ClientRequestPath": "/a"}
     assert one_row(json.dumps(partial)) == {"timestamp": AT, "path": "/a", "uri": "/a"}
     as_csv = ",".join(CLOUDFLARE) + "\n" + ",".join(map(str, CLOUDFLARE.values()))
@@ -260,7 +264,9 @@ def test_detection_survives_bad_first_lines_and_waits_for_a_whole_one():
         formats.detect(COMBINED.encode(), False, Reading())
 
 
-@pytest.mark.parametrize(("name", "hint"), [("combind", "did you mean combined"), ("%h %t", "must start with its kind")])
+@pytest.mark.parametrize(
+    ("name", "hint"), [("combind", "did you mean combined"), ("%h %t", "must start with its kind")]
+)
 def test_unknown_format_names(name, hint):
     with pytest.raises(UsageError, match=hint):
         read(COMBINED, format=name)

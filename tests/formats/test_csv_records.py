@@ -50,7 +50,10 @@ def test_a_file_as_people_save_it_reads_like_a_clean_one(text):
 
 
 def test_decimal_commas_do_not_pass_for_the_delimiter():
-    assert read("name;price\na;2,50\nb;7,00\n").objects() == [{"name": "a", "price": "2,50"}, {"name": "b", "price": "7,00"}]
+    assert read("name;price\na;2,50\nb;7,00\n").objects() == [
+        {"name": "a", "price": "2,50"},
+        {"name": "b", "price": "7,00"},
+    ]
 
 
 def test_only_an_unquoted_empty_cell_has_no_value():

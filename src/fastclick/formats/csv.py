@@ -118,8 +118,10 @@ def _best_table(head: bytes, start: int, final: bool, delimiters: str, insisted:
 
 def _merit(delimiter: str, rows: list[_Row]) -> tuple[float, int, bool]:
     width = len(rows[0].cells) if rows else 0
-    # One column fits any text. It wins only over a delimiter that few rows have.
-    return _agreeing(rows) / (1 if width > 1 else 3), width, width == 1 and delimiter == ","
+    if width != 1:
+        return _agreeing(rows), width, False
+    # One column fits any text. It wins only over a delimiter that few rows have, and its header does not.
+    return 0 if set(rows[0].cells[0]) & set(_DELIMITERS) else _agreeing(rows) / 3, width, delimiter == ","
 
 
 def _rows(head: bytes, start: int, final: bool, delimiter: str) -> Iterator[_Row]:

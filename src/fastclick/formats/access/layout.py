@@ -103,7 +103,7 @@ def build(pieces: Sequence[Piece], escapes: Escapes, runs: bool = False, loose: 
     meanings = settle([field.meaning for field in fields])
     gap = _separator(literals[1:-1])
     closings = [_closing(literal) for literal in literals[1:-1]] + [len(literals[-1].encode())]
-    takes_all = not literals[-1] and gap == " " and fields[-1].traits & (Trait.SPACED | Trait.QUOTED) == Trait.SPACED
+    takes_all = not literals[-1] and gap == " " and _is_free_text(fields[-1])
     literals[-1] += gap
     fields = [
         replace(field, meaning=meaning, literal=literal, closing=closing, inner=_inner(field, literal))
@@ -155,6 +155,10 @@ def _is_quoted(literals: Sequence[str], i: int) -> bool:
     opens = literals[i].endswith('"') and (i == 0 or len(literals[i]) > 1)
     closes = literals[i + 1].startswith('"') and (i + 2 == len(literals) or literals[i + 1].strip('"') != "")
     return opens and closes
+
+
+def _is_free_text(field: Field) -> bool:
+    return field.traits & (Trait.SPACED | Trait.QUOTED) == Trait.SPACED and field.meaning.role not in ("uri", "url")
 
 
 def _separator(literals: Sequence[str]) -> str:

@@ -38,7 +38,7 @@ def request_header(name: str, prefix: str = "") -> Field:
 
 SKIPPED = Field(Meaning())
 CLIENT = Field(Meaning("client", spare="remote_addr"), Trait.LIST)
-REMOTE_USER = Field(Meaning(name="remote_user"), Trait.SPACED | Trait.USER)
+REMOTE_USER = Field(Meaning(name="remote_user"), Trait.SPACED | Trait.USER | Trait.MAYBE_QUOTED)  # an empty name is ""
 HOST = Field(Meaning(name="host", spare="server_name"))
 REQUEST = Field(Meaning("request", spare="request_line", rank=-1), Trait.SPACED)
 METHOD = Field(Meaning(name="method", spare="request_method"), Trait.WORD)

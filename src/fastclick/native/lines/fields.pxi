@@ -154,20 +154,18 @@ cdef class LogFields:
             set_part(self.slot(LOG_QUERY), cell, mark + 1, end)
 
     cdef void split_url(self, const Value* cell, const uint8_t* start, const uint8_t* end) noexcept nogil:
-        """Proxies log `scheme://host:port/path`, or `host:port` for a tunnel."""
+        """Proxies log `scheme://host:port/path`, or `host:port` for a tunnel, which is also its path."""
         cdef const uint8_t* host = after_scheme(start, end)
-        cdef const uint8_t* path = host
+        cdef const uint8_t* path
         if host == NULL:
-            if start[0] != c"/" and port_colon(start, end) < end:
-                self.split_port(cell, start, end, LOG_HOST, LOG_SERVER_PORT)
-            self.split_uri(cell, start, end)
-            return
-        while path < end and path[0] != c"/" and path[0] != c"?":
-            path += 1
-        set_part(self.slot(LOG_SCHEME), cell, start, host - 3)
-        self.split_port(cell, host, path, LOG_HOST, LOG_SERVER_PORT)
-        if path < end:
-            self.split_uri(cell, path, end)
+            host = start
+        else:
+            set_part(self.slot(LOG_SCHEME), cell, start, host - 3)
+        path = first_of(host, first_of(host, end, c"/"), c"?")
+        if host > start or path < end or port_colon(start, end) < end:
+            self.split_port(cell, host, path, LOG_HOST, LOG_SERVER_PORT)
+        if path < end or host == start:
+            self.split_uri(cell, path if path < end else start, end)
 
     cdef inline void split_port(
         self, const Value* cell, const uint8_t* start, const uint8_t* end, int name, int port

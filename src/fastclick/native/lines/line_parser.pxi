@@ -109,7 +109,7 @@ cdef class LineParser(RecordParser):
         self.open_tail = is_open
         if unlikely(not self.matcher.match(line, start, &time)):
             return self.add_mismatch(start, end, is_open)
-        if unlikely(is_open) and line.count < self.matcher.complete:
+        if unlikely(is_open) and line.count - (line.cells[line.count - 1].data == end) < self.matcher.complete:
             return self.add_malformed_at(start, end, LINE_CUT_OFF, end)
         self.clear_slots()
         if odd or self.matcher.traits & STEP_PLUS_IS_SPACE:

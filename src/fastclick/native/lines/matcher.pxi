@@ -232,9 +232,11 @@ cdef class LineMatcher:
                     return i
             elif self.steps[i].traits & STEP_QUOTED:
                 continue
+            elif self.steps[i].traits & STEP_USER and self.steps[i].literal_size > 1:
+                continue  # it would swallow a line that was cut off, up to the time of the next one
             elif self.steps[i].traits & STEP_SPACED:
                 return i
-            elif self.steps[i].traits & STEP_LIST and memchr(cell.data, c",", cell.size) != NULL:
+            elif self.steps[i].traits & STEP_LIST and is_followed_by_peer(cell, line.end):
                 return i
         return -1
 
@@ -397,6 +399,12 @@ cdef inline bint continues_list(const uint8_t* start, const uint8_t* p, const ui
     return (p - 1)[0] == c"," or p - start > 2 and (p - 1)[0] == c":" and (p - 2)[0] == c" " or (
         end - p > 3 and p[1] == c":" and p[2] == c" "
     )
+
+
+cdef bint is_followed_by_peer(const Value* cell, const uint8_t* end) noexcept nogil:
+    """Whether the cell is a list of forwarded addresses, with one more after a space."""
+    cdef const uint8_t* peer = cell.data + cell.size + 1
+    return memchr(cell.data, c",", cell.size) != NULL and is_address(peer, first_of(peer, end, c" ") - peer, 0)
 
 
 cdef void note_failure(LineState* line, int step, const uint8_t* at, bint unclosed) noexcept nogil:
