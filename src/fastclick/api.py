@@ -3,6 +3,7 @@
 import os
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from typing import Any
 
 from fastclick import sources
@@ -11,6 +12,7 @@ from fastclick.engine.run import Run
 from fastclick.errors import FastclickError, LoadError, UsageError
 from fastclick.options import Options
 from fastclick.postgres.views import Scope
+from fastclick.postgres.windows import parse_moment
 from fastclick.report import Progress, Report
 
 Path = str | os.PathLike[str]
@@ -61,6 +63,27 @@ def run_retry(scope: Scope, overwrite: bool, dsn: str | None, options: Options, 
         run = Run(dsn, options, None, report, "retry")
         with run.recorded():
             Retry(run, overwrite).all_in(scope)
+
+
+def run_rebuild(
+    patterns: Sequence[Path],
+    start: str,
+    end: str,
+    drop_missing: bool,
+    dsn: str | None,
+    options: Options,
+    progress: Callable[[Progress], None] | None,
+    report: Report,
+) -> None:
+    """Replaces a window of time with what the sources say, and reports as `run_load` does."""
+    from fastclick.engine.rebuild import Rebuild
+
+    with _reported(report):
+        run = Run(dsn, replace(options, running=replace(options.running, atomic=True)), progress, report, "rebuild")
+        rebuild = Rebuild(run, parse_moment("--from", start), parse_moment("--to", end), drop_missing)
+        found = sources.find(patterns)
+        with run.recorded():
+            rebuild.from_sources(found)
 
 
 @contextmanager

@@ -18,6 +18,7 @@ COMMANDS = [
     "status",
     "rejects",
     "forget",
+    "rebuild",
     "demo",
     "generate",
     "db",

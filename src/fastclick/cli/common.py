@@ -77,11 +77,12 @@ RUNNING = [
     _flag("partition_by", Period, "Partition a new table by time, and add partitions as rows need them."),
     *MAX_REJECTS,
 ]
+DRY_RUN = [_flag("dry_run", bool, "Do all the work, report it, and roll it back.")]
 ONE_RUN = [
     _flag("reload", bool, "Load files again that are already loaded."),
     _flag("allow_duplicates", bool, "Let --reload append the same rows again."),
     _flag("atomic", bool, "All or nothing: one connection, one transaction."),
-    _flag("dry_run", bool, "Do the whole load, report it, and roll it back."),
+    *DRY_RUN,
     _flag("defer_indexes", bool, "Drop non-unique indexes, and build them again afterwards."),
 ]
 

@@ -72,7 +72,7 @@ class Attempt:
         self.writer = writer = Writer(self.link.connection, span.sink, span.records, self.link.pinned)
         for reread in (reread for piece in span.pieces for reread in piece.rereads):
             transaction.take_back(reread, writer)
-        transaction.claim([piece.retried for piece in span.pieces if piece.retried])
+        transaction.claim([reject for piece in span.pieces for reject in piece.retried])
         before = [attempt for attempt in self._earlier if not attempt.committed]
         wait_for = before[-1]._lock if before else None
         if turn.careful:
@@ -108,4 +108,4 @@ class Attempt:
             span.most_rejects,
         )
         sightings = [sighting for piece in span.pieces for sighting in piece.sightings]
-        transaction.commit(wait_for, step, span.sink.targets.values(), span.moves(), sightings, stored)
+        transaction.commit(wait_for, step, span.sink.targets.values(), span.moves(), sightings, span.feeds, stored)

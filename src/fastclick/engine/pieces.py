@@ -12,7 +12,6 @@ import numpy as np
 from fastclick.engine.fingerprint import Fingerprint
 from fastclick.engine.identity import WAYS_OUT, Verdict, strictest_mode
 from fastclick.engine.spans import Origin, Piece
-from fastclick.engine.survey import Surveyed
 from fastclick.errors import InputError
 from fastclick.jobs import Binding
 from fastclick.jobs.jobfile import built_in_names
@@ -20,7 +19,7 @@ from fastclick.options import Reading, Rules
 from fastclick.postgres.ledger import Entry, Move
 from fastclick.postgres.sink import Sink
 from fastclick.postgres.span import Reread
-from fastclick.reading import Block
+from fastclick.reading import Block, Opened
 from fastclick.report import FileReport
 from fastclick.tables import Rows
 
@@ -67,7 +66,7 @@ class FileProgress:
 
     def __init__(
         self,
-        file: Surveyed,
+        file: Opened,
         seen: Fingerprint,
         report: FileReport,
         sink: Sink,
@@ -89,7 +88,8 @@ class FileProgress:
                 entry = replace(known, path=fresh.path, opening=fresh.opening)
             self._tracks[name] = _Track(verdict.entry, entry, verdict.restart, verdict.skip)
         lead = next(track.entry for track in self._tracks.values() if not track.skip)
-        self._origin = Origin(report, fresh.path, options, lead.target, lead.id)
+        entries = {track.entry.target: track.entry.id for track in self._tracks.values()}
+        self._origin = Origin(report, fresh.path, options, lead.target, lead.id, entries)
 
     @property
     def entries(self) -> list[Entry]:

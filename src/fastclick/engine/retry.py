@@ -69,10 +69,15 @@ class Retry:
             self._files[path] = FileReport(path)
             self._run.report.files.append(self._files[path])
         origin = Origin(
-            self._files[path], path, retry_options(format.reading, options.rules, binding), reject["target"], entry
+            self._files[path],
+            path,
+            retry_options(format.reading, options.rules, binding),
+            reject["target"],
+            entry,
+            {reject["target"]: entry},
         )
         piece = piece_of(origin, block, [0] * len(binding.outputs))
-        piece.size, piece.retried = piece.size + PIECE_BYTES, reject["id"]
+        piece.size, piece.retried = piece.size + PIECE_BYTES, [reject["id"]]
         self._run.feeder.add(self._run.feeder.sink(binding, late=not self._overwrite), piece)
         return True
 

@@ -1,13 +1,16 @@
 """Gathers the blocks of files into spans. A span is one transaction."""
 
-from collections.abc import Sequence
+import json
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 
 import numpy as np
 import pyarrow as pa
 
 from fastclick.jobs import group_rows
-from fastclick.postgres.ledger import Move, Sighting, StoredReject
+from fastclick.postgres.feeds import Feed, ranges_of
+from fastclick.postgres.ledger import Move, Sighting, StoredReject, settings_of
 from fastclick.postgres.routing import Routed
 from fastclick.postgres.sink import Sink
 from fastclick.postgres.span import Reread
@@ -27,8 +30,13 @@ class Origin:
     report: FileReport
     path: str
     options: str
-    target: int
+    target: int  # of the table under which its rejects are kept
     entry: str | None
+    entries: Mapping[int, str | None] | None = None  # by target; a pipe has none
+
+    @cached_property
+    def settings(self) -> str:
+        return settings_of(json.loads(self.options).get("set", {}))
 
     def store(self, block: Block, rejects: Sequence[Reject]) -> list[StoredReject]:
         return [
@@ -53,13 +61,14 @@ class Piece:
     moves: list[Move] = field(default_factory=list)
     sightings: list[Sighting] = field(default_factory=list)
     rereads: list[Reread] = field(default_factory=list)
-    retried: int | None = None  # the stored reject that it was made from
+    retried: list[int] = field(default_factory=list)  # stored rejects whose records it decides anew
 
 
 class Span:
     def __init__(self, sink: Sink, add_up: bool) -> None:
         self.sink = sink
         self.pieces: list[Piece] = []
+        self.feeds: list[Feed] = []
         self.size = 0
         self.added_up = False  # rows no longer belong to single records, so none can be rejected alone
         self.bytes_done = 0
@@ -74,6 +83,14 @@ class Span:
         for parts, rows in zip(self._parts, piece.rows, strict=True):
             if len(rows.records) or not parts:
                 parts.append(Rows(rows.columns, rows.records + np.int32(self._starts[-1])))
+        for destination, rows in zip(self.sink.destinations, piece.rows, strict=True):
+            origin, target = piece.origin, self.sink.targets[destination.relation.name].id
+            if (origin.entries is None or target in origin.entries) and (
+                ranges := ranges_of(destination.output, rows.columns)
+            ):
+                self.feeds.append(
+                    Feed(target, origin.settings, (origin.entries or {}).get(target), origin.path, ranges)
+                )
         self._starts.append(self._starts[-1] + piece.block.batch.records)
         piece.rows = []
         self.pieces.append(piece)

@@ -175,6 +175,14 @@ def retried_statement(ids: Sequence[int]) -> str:
     )
 
 
+def find_rejects(connection: Connection, files: Sequence[str], first: int, last: int) -> list[tuple[int, int]]:
+    """The ids and offsets of some files' rejects between two offsets."""
+    return connection.execute(
+        "SELECT id, byte_offset FROM fastclick.rejects WHERE file = ANY (%s::uuid[]) AND byte_offset BETWEEN %s AND %s",
+        [list(files), first, last],
+    ).fetchall()
+
+
 def drop_rejects(connection: Connection, file: str, offset: int) -> int:
     """Forgets the rejects from an offset on, because those bytes are being read again."""
     return connection.execute(

@@ -10,6 +10,7 @@ CREATE TABLE fastclick.targets (
     relation regclass NOT NULL,  -- a dump holds it by name, so it survives a restore
     leaves oid[] NOT NULL,  -- the file node of each partition, or of the table
     sums boolean NOT NULL DEFAULT false,  -- a rollup, whose history must never be forgotten
+    folded_before timestamptz,  -- retention has folded its hours into days up to here
     pruned boolean NOT NULL DEFAULT false,  -- retention left it empty
     folded_before timestamptz,  -- before this, retention may have moved a rollup's hours into hour 0
     epoch integer NOT NULL DEFAULT 0  -- counts the times that history was changed under running loads
@@ -80,6 +81,19 @@ CREATE TABLE fastclick.sightings (
     PRIMARY KEY (file, place)
 );
 CREATE INDEX ON fastclick.sightings USING hash (signature);
+
+-- The times for which a source has added rows to a table that appends or sums.
+CREATE TABLE fastclick.feeds (
+    id bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
+    target integer NOT NULL REFERENCES fastclick.targets ON DELETE CASCADE,
+    source text NOT NULL,  -- the file's id, or the run that read a pipe
+    settings text NOT NULL,
+    file uuid REFERENCES fastclick.files ON DELETE CASCADE,
+    path text NOT NULL,
+    minutes int8multirange NOT NULL,  -- since 1970, UTC
+    UNIQUE (target, source)
+);
+CREATE INDEX ON fastclick.feeds (file);
 
 CREATE TABLE fastclick.rejects (
     id bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY,

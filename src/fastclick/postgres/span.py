@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import psycopg
 
-from fastclick.postgres import ledger, runs, targets
+from fastclick.postgres import feeds, ledger, runs, targets
 from fastclick.postgres.connection import Link
 from fastclick.postgres.writer import Writer
 from fastclick.tables import Rows
@@ -79,6 +79,7 @@ class SpanTransaction:
         tables: Iterable[targets.Target],
         moves: Sequence[ledger.Move],
         sightings: Sequence[ledger.Sighting],
+        fed: Sequence[feeds.Feed],
         rejects: Sequence[ledger.StoredReject],
     ) -> None:
         """Spans take turns only on the server, within this message, so a slow network does not line them up."""
@@ -90,6 +91,8 @@ class SpanTransaction:
             statements += ledger.move_statements(moves, self._run)
         if sightings:
             statements.append(ledger.sighting_statement(sightings))
+        if fed:
+            statements.append(feeds.add_statement(fed, self._run))
         self._connection.execute("; ".join([*statements, "RELEASE span" if self._nested else "COMMIT"]))
 
     def _roll_back(self) -> None:

@@ -56,7 +56,10 @@ def judge(connection: Connection, table: str) -> Target | None:
             if relation != old_relation and _follow_rename(connection, target, old_relation):
                 return judge(connection, name)
             epoch += bool(erase(connection, target))
-            connection.execute("UPDATE fastclick.targets SET sums = false WHERE id = %s", [target])
+            connection.execute(
+                "UPDATE fastclick.targets SET sums = false, folded_before = NULL WHERE id = %s", [target]
+            )
+            connection.execute("DELETE FROM fastclick.feeds WHERE target = %s", [target])
         connection.execute(
             "UPDATE fastclick.targets SET relation = %s::oid, leaves = %s::oid[], pruned = %s WHERE id = %s",
             [relation, leaves, pruned and empty and relation == old_relation, target],

@@ -17,6 +17,7 @@ from fastclick.postgres.destination import Destination
 from fastclick.postgres.routing import Mask, Routed
 from fastclick.postgres.sink import Sink
 from fastclick.postgres.staging import Refusal, Staged, Staging
+from fastclick.postgres.windows import has_value
 from fastclick.report import OutputCounts
 from fastclick.tables import Reject, Rows
 
@@ -225,8 +226,7 @@ def _copyable(destination: Destination, rows: Rows) -> Mask:
         if field.as_text and (not left_out or (field.default and not field.attribute.default)):
             able[:] = False
         elif field.varying_default and column.null_count and not left_out:
-            valid = np.unpackbits(np.frombuffer(column.buffers()[0], np.uint8), bitorder="little")
-            able &= valid[column.offset : column.offset + len(column)].view(bool)
+            able &= has_value(column)
     return able
 
 
