@@ -25,6 +25,8 @@ _ATTRIBUTE = re.compile(rb"""(?<!\S)([^\s=]++)\s*+=\s*+(?:"[^"]*+"|'[^']*+')""")
 _HEADERS = frozenset(["siteinfo", "head", "header", "meta", "metadata", "schema"])
 _LONGEST_OUTLINE = 1 << 20
 _WRAPPER_DEPTH = 4
+_FEW_CHILDREN = 16  # up to here, each repeat may cost a search through the head
+_MANY_CHILDREN = 1000  # more than one record is likely to have
 
 
 @dataclass(eq=False)
@@ -131,8 +133,10 @@ def _is_decided(root: _Element, head: bytes, at: int) -> bool:
     *earlier, latest = root.children[-3:]
     if len(root.children) == 1:
         return root.is_plural_of(latest)
-    if len(root.children) > 16 or earlier[-1].tag != latest.tag or not earlier[-1].has_fields():
-        return len(root.children) > 1000
+    if earlier[-1].tag != latest.tag:
+        return False
+    if len(root.children) > _FEW_CHILDREN or not earlier[-1].has_fields():
+        return len(root.children) > _MANY_CHILDREN
     if _is_named_as_wrapper(root):
         return True
     closing = head.find(f"</{root.tag}>".encode(), at)
@@ -143,7 +147,7 @@ def _is_named_as_wrapper(element: _Element) -> bool:
     if not element.children:
         return False
     return element.is_plural_of(element.children[0]) or (
-        is_wrapper_name(element.name) and all(child.has_fields() for child in element.children[:1])
+        is_wrapper_name(element.name) and element.children[0].has_fields() and not element.is_identified()
     )
 
 
@@ -167,6 +171,8 @@ def _path_within(element: _Element, is_root: bool, depth: int = _WRAPPER_DEPTH) 
     inner = [path for child in content if depth > 1 and (path := _path_within(child, False, depth - 1))]
     if len(inner) == 1 and (len(content) == 1 or is_wrapper_name(element.name) or is_wrapper_name(inner[0][0])):
         return [element.name, *inner[0]]
+    if is_root and is_wrapper_name(element.name) and content[-1].is_identified():
+        return [element.name, _all_but(_headers_before(content[-1], children))]
     if is_root and (all(child.has_fields() for child in content) or not element.closed):
         return [element.name, _all_but([child.name for child in children if child not in content])]
     return []
