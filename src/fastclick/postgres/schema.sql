@@ -12,7 +12,6 @@ CREATE TABLE fastclick.targets (
     sums boolean NOT NULL DEFAULT false,  -- a rollup, whose history must never be forgotten
     folded_before timestamptz,  -- retention has folded its hours into days up to here
     pruned boolean NOT NULL DEFAULT false,  -- retention left it empty
-    folded_before timestamptz,  -- before this, retention may have moved a rollup's hours into hour 0
     epoch integer NOT NULL DEFAULT 0  -- counts the times that history was changed under running loads
 );
 
