@@ -100,6 +100,13 @@ def test_unknown_records_need_a_table_and_an_empty_file_creates_none(db, load):
     assert db.execute("SELECT to_regclass('t')").fetchone() == (None,)
 
 
+def test_a_file_that_fills_no_column_is_refused(db, load):
+    db.execute("CREATE TABLE t (name text)")
+    with pytest.raises(FastclickError, match="--map.*title"):
+        load({"title": "x"})
+    assert rows(db) == []
+
+
 def test_flags_that_name_no_column_are_refused(db, load):
     db.execute("CREATE TABLE t (name text)")
     for flag in ("map", "set", "type"):

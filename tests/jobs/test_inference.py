@@ -47,7 +47,8 @@ def test_types_of_json_and_xml_values(write):
 def test_column_names():
     fields = ["UserId", "HTTPStatus", "Price ($)", "price", "", "xmin", "extra", "Größe", "é" * 40, "é" * 41]
     assert list(column_names(fields, taken=["extra"])) == [
-        "user_id", "http_status", "price", "price_2", "unnamed", "xmin_2", "extra_2", "größe", "é" * 31, "é" * 28 + "_2",
+        "user_id", "http_status", "price", "price_2", "unnamed", "xmin_2", "extra_2", "größe",
+        "é" * 31, "é" * 28 + "_2",
     ]  # fmt: skip
 
 

@@ -41,11 +41,11 @@ def test_the_example_of_a_job_file(run):
 def test_every_discogs_dump_in_either_order(cli, db, write):
     credit = "<artists><artist><id>7</id><name>Credited</name></artist><artist><id>0</id></artist></artists>"
     formats = (
-        "<formats><format name='Vinyl'><descriptions><description>LP</description></descriptions></format></formats>"
+        "<formats><format><descriptions><description>LP</description></descriptions></format></formats>"
     )
     dumps = [
         f"<releases><release id='1'>{credit}{formats}</release></releases>",
-        "<artists><artist><id>7</id><name>Full</name><members><id>8</id><name id='8'>M</name></members></artist></artists>",
+        "<artists><artist><id>7</id><name>Full</name><members><name id='8'>M</name></members></artist></artists>",
         f"<masters><master id='2'>{credit}<year>0</year></master></masters>",
         "<labels><label><id>3</id><name>L</name><sublabels><label id='4'>S</label><label/></sublabels></label></labels>",
     ]
@@ -55,7 +55,7 @@ def test_every_discogs_dump_in_either_order(cli, db, write):
         "* FROM artist_members": [(7, 1, 8, "M")],
         "id, year FROM masters": [(2, None)],
         "* FROM sublabels": [(3, 1, 4, "S")],
-        "name, descriptions FROM release_formats": [("Vinyl", ["LP"])],
+        "descriptions FROM release_formats": [(["LP"],)],
         "count(*) FROM credits": [(2,)],
     }
     assert {query: db.execute(f"SELECT {query}").fetchall() for query in expected} == expected

@@ -160,6 +160,12 @@ def test_combining(run):
     ]
 
 
+def test_small_sums_keep_their_digits(run):
+    text = "k,a,b\n" + "x,0.00000001,0.00000000\n" * 2
+    columns = "a: {type: numeric, combine: sum}, b: {type: numeric, combine: sum}"
+    assert run(text, one(columns, "key: k,")).rows == [("x", "0.00000002", "0.00000000")]
+
+
 def test_a_sum_never_wraps_around(cli, write):
     job = write("job.yaml", one("n: {type: bigint, combine: sum}", "key: k,"))
     source = write("a.json", lines(*[{"k": 1, "n": 2**62}] * 2))

@@ -15,7 +15,7 @@ from fastclick.jobs.bound import BoundOutput
 from fastclick.jobs.flags import apply_flags, find_name, where_conditions
 from fastclick.jobs.jobfile import JobFile, load_job
 from fastclick.jobs.layout import Layout, lay_out
-from fastclick.jobs.model import Job, Match, OutputRules, RuleError, suggest
+from fastclick.jobs.model import Job, Match, OutputRules, Place, RuleError, suggest
 from fastclick.jobs.sample import Sample
 from fastclick.jobs.scope import Context
 from fastclick.options import Options, Reading, Rules
@@ -74,6 +74,17 @@ class Binder:
     def bind(self, format: Format, head: memoryview | bytes, final: bool) -> Binding:
         sample = self._sample(format, head, final)
         source = self._named or self._choose(sample)
+        binding = self._find_or_bind(source, sample)
+        if source is _NO_JOB and sample.records and not _takes_anything(binding, sample):
+            columns = ", ".join(column.name for column in binding.outputs[0].columns)
+            raise InputError(
+                f"none of its fields has the name of a column of {binding.outputs[0].table} ({columns}); use --map",
+                ", ".join(sample.fields())[:200],
+            )
+        return binding
+
+    def _find_or_bind(self, source: JobFile, sample: Sample) -> Binding:
+        format = sample.format
         kind = (source.name, format.access_log)
         if kind in self._bindings:
             return self._bindings[kind]
@@ -129,7 +140,7 @@ class Binder:
                 bound.append(_bind_output(layouts[-1], [each.output for each in bound], context, flags))
             except UsageError as error:
                 if source.users:
-                    place = ("outputs", position, *(error.place if isinstance(error, RuleError) else ()))
+                    place: Place = ("outputs", position, *(error.place if isinstance(error, RuleError) else ()))
                     raise UsageError(f"{source.locate(place)}: {error}") from None
                 raise
         _check_flags_used(flags, context, layouts)
@@ -147,6 +158,12 @@ class Binder:
         flags = replace(self._flags, job=None, table=None, where=sorted(self._flags.where))
         given = json.dumps([repr(source.job), asdict(self._reading), vars(flags)], sort_keys=True, default=dict)
         return hashlib.sha256(given.encode()).hexdigest()[:16]
+
+
+def _takes_anything(binding: Binding, sample: Sample) -> bool:
+    """Otherwise the wrong file would load as rows of NULLs."""
+    (selection,) = binding.plan.selections
+    return selection.rest or any(sample.has(path) for pick in selection.picks if pick.consumes for path in pick.paths)
 
 
 def _bind_output(layout: Layout, earlier: Sequence[Output], context: Context, flags: Rules) -> BoundOutput:

@@ -17,7 +17,7 @@ from fastclick.jobs.scope import Context, Scope
 from fastclick.options import Rules
 from fastclick.plan import Fault, Selected, Selection
 from fastclick.tables import Column, Output, Reject, Rows
-from fastclick.types import JSONB, ColumnType, arrow_type, parse_type
+from fastclick.types import JSONB, TEXT, ColumnType, arrow_type, parse_type
 
 _SUMMABLE = ("int2", "int4", "int8", "float4", "float8", "numeric")
 
@@ -60,6 +60,7 @@ class BoundOutput:
                 scope.field_test(f"/{name}" if rules.each_path and name[0] not in "/$" else name, values)
             )
         self.selection = Selection(tuple(scope.picks), rules.each_path, rest=layout.rest is not None)
+        self._guessed = {pick.name for pick in scope.picks if pick.guessed and pick.type != TEXT}
         if layout.rest:
             columns.append(Column(layout.rest, _table_types(layout).get(layout.rest, JSONB)))
         self.output = Output(
@@ -104,10 +105,16 @@ class BoundOutput:
             frame.fail(np.flatnonzero(~has_value(columns[position])).tolist(), name, "a value is required")
         if self._layout.rest:
             columns.append(add_to_rest(frame.picked(-1), frame.rescues))
-        rejects += _rejects(selected.faults, records, _wanted_origins(frame, wanted, len(records)))
+        faults = map(self._explained, selected.faults)
+        rejects += _rejects(faults, records, _wanted_origins(frame, wanted, len(records)))
         rejects += _take_rejects(frame, wanted)
         rescued = selected.rescued + sum(len(rows) for _, rows, _ in frame.rescues)
         return Made(Rows(columns, frame.records), wanted, rejects, frame.scrubbed, rescued)
+
+    def _explained(self, fault: Fault) -> Fault:
+        if fault.column not in self._guessed:
+            return fault
+        return fault._replace(reason=f"{fault.reason} (the type was inferred, and can be given)")
 
     def _wanted(self, frame: Frame, with_parent: Mask | None) -> Mask | None:
         masks = [test(frame) for test in self._where]

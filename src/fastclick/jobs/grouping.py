@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from fastclick import _core
 from fastclick.errors import FastclickError
 from fastclick.jobs.frame import valid
+from fastclick.plan import Pick, Spelling
 from fastclick.tables import Column, Output
 
 Groups = NDArray[np.int32]
@@ -46,7 +47,11 @@ def combine(column: Column, array: pa.Array, groups: Groups, count: int) -> pa.A
             totals = np.zeros(count, np.int64)
             np.add.at(totals, groups, array.to_numpy().astype(np.int64, copy=False))
             return pa.array(totals, array.type)
-        return _aggregate(function, _widened(column, array), groups).cast(array.type)
+        results = _aggregate(function, _widened(column, array), groups)
+        if array.type == pa.utf8():
+            # Arrow would write a small decimal with an exponent.
+            return _core.convert(results.cast(pa.utf8()), Pick(column.name, (), column.type), Spelling()).columns[0]
+        return results.cast(array.type)
     except pa.ArrowInvalid:
         raise FastclickError(f"the {function} of {column.name} does not fit the type {column.type.sql}") from None
 

@@ -89,7 +89,8 @@ def _check_job(job: Job) -> Mistakes:
     for name in job.read:
         if name not in valid:
             yield ("read", name), f"unknown key {name!r}{suggest(name, valid)}"
-    for place, zone in (("zone",), job.zone), (("read", "timezone"), job.read.get("timezone")):
+    zones: dict[Place, str | None] = {("zone",): job.zone, ("read", "timezone"): job.read.get("timezone")}
+    for place, zone in zones.items():
         try:
             zoneinfo.ZoneInfo(zone or "UTC")
         except (KeyError, ValueError, OSError):

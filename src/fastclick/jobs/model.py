@@ -1,4 +1,4 @@
-"""A job as plain data, with the keys of a job file. `jobfile` expands the short forms, and pydantic checks the shapes."""
+"""A job as plain data, with a job file's keys. `jobfile` expands the short forms, and pydantic checks the shapes."""
 
 import difflib
 import re

@@ -138,13 +138,14 @@ def _holds(type: ColumnType, texts: set[str], spelling: Spelling) -> bool:
 def column_names(fields: Iterable[str], taken: Iterable[str] = ()) -> dict[str, str]:
     """A distinct snake-case column name for each field, as column -> field."""
     used = {*taken, *_SYSTEM_COLUMNS}
+    numbers: dict[str, int] = {}
     columns = {}
     for field in fields:
         stem = "_".join(re.findall(r"[^\W_]+", _WORD_START.sub("_", field))).lower() or "unnamed"
-        name, number = _clip(stem, NAME_BYTES), 1
+        name, short = _clip(stem, NAME_BYTES), _clip(stem, NAME_BYTES - 6)
         while name in used:
-            number += 1
-            name = f"{_clip(stem, NAME_BYTES - 6)}_{number}"
+            numbers[short] = numbers.get(short, 1) + 1
+            name = f"{short}_{numbers[short]}"
         used.add(name)
         columns[name] = field
     return columns

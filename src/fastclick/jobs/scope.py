@@ -50,7 +50,7 @@ class Context:
 
 class Scope:
     def __init__(self, layout: Layout, types: Mapping[str, ColumnType], context: Context) -> None:
-        self.picks: list[Pick] = []
+        self.picks: dict[Pick, int] = {}  # with their positions
         self._layout, self._types, self._context = layout, types, context
         self._rules = layout.rules.columns
         self._positions = {name: position for position, name in enumerate(self._rules)}
@@ -228,9 +228,7 @@ class Scope:
             # A condition reads a column's pick if it can, so that the field is built and scrubbed once.
             twin = replace(pick, consumes=True)
             pick = next((each for each in self.picks if replace(each, name=pick.name, guessed=False) == twin), pick)
-        if pick not in self.picks:
-            self.picks.append(pick)
-        position = self.picks.index(pick)
+        position = self.picks.setdefault(pick, len(self.picks))
         return Value(lambda frame: frame.picked(position), pick.type)
 
     def _infer(self, paths: Sequence[str]) -> ColumnType:
