@@ -19,6 +19,8 @@ COMMANDS = [
     "rejects",
     "forget",
     "rebuild",
+    "query",
+    "serve",
     "demo",
     "generate",
     "db",

@@ -143,3 +143,47 @@ BEGIN
         RAISE 'the ledger is not as this run expected' USING ERRCODE = state;
     END IF;
 END $$;
+
+-- The rest belongs to `serve`. A role that only loads needs no privileges on it.
+CREATE TABLE fastclick.imports (
+    id integer GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
+    name text NOT NULL UNIQUE,
+    source text NOT NULL,
+    choices jsonb NOT NULL,
+    schedule text NOT NULL,  -- as in a crontab, in UTC; or empty
+    next_at timestamptz
+);
+
+-- An upload that has a file, whole or in part.
+CREATE TABLE fastclick.uploads (
+    id uuid PRIMARY KEY,
+    name text NOT NULL,
+    size bigint NOT NULL,
+    sha256 text NOT NULL,  -- as its sender declared
+    choices jsonb NOT NULL,
+    keep boolean NOT NULL,  -- after it has been loaded
+    complete boolean NOT NULL DEFAULT false,
+    verified boolean NOT NULL DEFAULT false,
+    created_at timestamptz NOT NULL DEFAULT now()
+);
+
+CREATE TABLE fastclick.tasks (
+    id bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
+    kind text NOT NULL,
+    subject text NOT NULL,  -- one task at a time is under way for each
+    title text NOT NULL,
+    request jsonb NOT NULL,
+    import integer REFERENCES fastclick.imports ON DELETE SET NULL,
+    upload uuid REFERENCES fastclick.uploads ON DELETE SET NULL,
+    status text NOT NULL DEFAULT 'waiting',
+    crashes integer NOT NULL DEFAULT 0,
+    runs bigint[] NOT NULL DEFAULT '{}',
+    message text NOT NULL DEFAULT '',
+    notes text[] NOT NULL DEFAULT '{}',
+    queued_at timestamptz NOT NULL DEFAULT now(),
+    ended_at timestamptz
+);
+CREATE UNIQUE INDEX ON fastclick.tasks (subject) WHERE status IN ('waiting', 'running');
+CREATE INDEX ON fastclick.tasks (import, id);
+CREATE INDEX ON fastclick.tasks (upload, id);
+CREATE INDEX ON fastclick.tasks USING gin (runs);

@@ -1,0 +1,1 @@
+"""The page and JSON API of `fastclick serve`, and the queue that runs their imports."""

@@ -1,0 +1,91 @@
+// Buttons and forms call the JSON API. What comes back is only ever shown through textContent.
+
+const byId = (id) => document.getElementById(id);
+
+export function complain(message) {
+  const problem = byId("problem");
+  problem.textContent = message;
+  problem.hidden = !message;
+  if (message) problem.scrollIntoView({ block: "nearest" });
+}
+
+export function refresh() {
+  byId("live")?.dispatchEvent(new Event("refresh"));
+}
+
+export function reasonIn(body) {
+  try {
+    return JSON.parse(body).error;
+  } catch {
+    return "the server failed; its log says why";
+  }
+}
+
+export async function call(method, path, headers, body) {
+  const response = await fetch(path, { method, headers, body });
+  if (!response.ok) throw new Error(reasonIn(await response.text()));
+  return response;
+}
+
+/** Runs `work` in place of submitting the form, and shows what it throws. */
+export function onSubmit(form, work) {
+  form?.addEventListener("submit", async (event) => {
+    event.preventDefault();
+    const button = form.querySelector("button");
+    complain("");
+    button.disabled = true;
+    try {
+      await work(form);
+    } catch (error) {
+      complain(error.message);
+    }
+    button.disabled = false;
+  });
+}
+
+/** A form's fields as the API takes them: the lines of `set` become an object. */
+export function fieldsOf(form) {
+  const fields = Object.fromEntries(new FormData(form));
+  const pairs = fields.set.split("\n").filter((line) => line.trim()).map((line) => {
+    const pair = line.match(/^([^=]+)=(.*)$/s);
+    if (!pair) throw new Error(`a constant field is written NAME=VALUE, and this is not: ${line}`);
+    return pair.slice(1);
+  });
+  return { ...fields, set: Object.fromEntries(pairs) };
+}
+
+document.addEventListener("htmx:after:request", (event) => {
+  const { sourceElement: source, response, text } = event.detail.ctx;
+  if (source.id === "live") {
+    byId("offline").hidden = response.status < 400;
+    return;
+  }
+  if (response.status >= 400) return complain(reasonIn(text));
+  complain("");
+  if (source.dataset.then) location.assign(source.dataset.then);
+  else refresh();
+});
+
+document.addEventListener("htmx:error", () => (byId("offline").hidden = false));
+
+onSubmit(byId("import"), async (form) => {
+  const [method, path] = form.dataset.id ? ["PUT", `/api/imports/${form.dataset.id}`] : ["POST", "/api/imports"];
+  await call(method, path, { "Content-Type": "application/json" }, JSON.stringify(fieldsOf(form)));
+  location.assign("/");
+});
+
+byId("presets")?.addEventListener("change", ({ target }) => {
+  target.form.elements.schedule.value = target.value;
+  byId("cron").hidden = !byId("other").selected;
+});
+
+const login = byId("login");
+onSubmit(login, async (form) => {
+  await call("POST", "/api/session", { Authorization: `Bearer ${form.elements.token.value.trim()}` });
+  location.replace("/");
+});
+if (login && location.hash) {
+  login.elements.token.value = location.hash.slice(1);
+  history.replaceState(null, "", location.pathname);
+  login.requestSubmit();
+}

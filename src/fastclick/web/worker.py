@@ -1,0 +1,79 @@
+"""Runs one task, in a process of its own. The dispatcher sends it on stdin, and holds that open while it lives."""
+
+import os
+import pickle
+import signal
+import sys
+import threading
+from collections.abc import Callable
+from contextlib import suppress
+
+from fastclick.api import run_load, run_retry
+from fastclick.errors import FastclickError
+from fastclick.options import Options
+from fastclick.postgres.connection import Link
+from fastclick.postgres.views import Row, Scope
+from fastclick.report import Report
+from fastclick.web import folders, queue, uploads
+from fastclick.web.choices import Choices
+from fastclick.web.settings import Settings
+
+MOST_NOTES = 10
+
+
+def work(settings: Settings, task: Row) -> None:
+    link, report, noted = Link(settings.dsn), Report(), False
+
+    def note_run(_: object = None) -> None:
+        nonlocal noted
+        if report.run and not noted:
+            link.call(queue.note_run, task["id"], report.run)
+            noted = True
+
+    try:
+        _run(link, settings, task, note_run, report)
+    except FastclickError as error:
+        report.status, report.error = "failed", str(error)
+    finally:
+        note_run()
+    status, message = report.status, report.failure
+    all_skipped = status == "ok" and report.files and all(file.status == "skipped" for file in report.files)
+    # Before a pause or a crash, an earlier run of this very task may have loaded them.
+    if all_skipped and not link.call(queue.get, task["id"])["records"]:
+        status, message = "skipped", max((file.message for file in report.files), key=len)
+    link.call(queue.end, task["id"], status, message, _notes(report))
+
+
+def _run(link: Link, settings: Settings, task: Row, note_run: Callable[[object], None], report: Report) -> None:
+    request = task["request"]
+    if task["kind"] == "retry":
+        return run_retry(Scope([request["table"]], request["run"]), request["overwrite"], link.dsn, Options(), report)
+    options = link.call(Choices(**request["choices"]).resolve, settings)
+    source: object
+    if task["kind"] == "import":
+        source = folders.find(request["source"], settings.folders)
+    else:
+        upload = link.call(uploads.get, task["upload"])
+        link.call(uploads.verify, settings, upload)
+        source = uploads.path_of(settings, upload)
+    run_load(source, link.dsn, options, note_run, report)
+
+
+def _notes(report: Report) -> list[str]:
+    failures = [f"{file.path}: {file.message}" for file in report.files if file.status == "failed" and not report.error]
+    scrubbed = [f"{report.scrubbed:,} values held NUL or invalid UTF-8: check the encoding"] if report.scrubbed else []
+    return [*failures[1:], *scrubbed, *report.notes][:MOST_NOTES]
+
+
+def _die_with_dispatcher() -> None:
+    """The next dispatcher resumes the task, and must not find a stray process at it."""
+    os.read(sys.stdin.fileno(), 1)
+    os._exit(1)
+
+
+if __name__ == "__main__":
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    with suppress(KeyboardInterrupt):
+        given = pickle.load(sys.stdin.buffer)
+        threading.Thread(target=_die_with_dispatcher, daemon=True).start()
+        work(*given)
