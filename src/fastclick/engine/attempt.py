@@ -20,6 +20,7 @@ from fastclick.postgres.routing import Routed
 from fastclick.postgres.runs import Step
 from fastclick.postgres.span import SpanTransaction
 from fastclick.postgres.writer import Writer
+from fastclick.report import OutputCounts
 
 
 class Abandoned(Exception):
@@ -88,13 +89,16 @@ class Attempt:
         stored = sorted((each for own in rejects for each in own), key=lambda each: (each.path, each.byte_offset))
         if stored:
             self.first_reject = f"{stored[0].path}, line {stored[0].line}: {stored[0].reason}"
+        outputs: dict[str, OutputCounts] = {}
+        for destination, counts in zip(span.sink.destinations, writer.counts, strict=True):
+            outputs.setdefault(destination.output.name, OutputCounts()).add(counts)
         self.tally = Tally(
             [(piece.origin.report, piece.records, len(own)) for piece, own in zip(span.pieces, rejects, strict=True)],
             [piece.origin.report for piece in span.pieces if piece.final],
             sum(piece.filtered for piece in span.pieces),
             sum(piece.scrubbed for piece in span.pieces),
             sum(piece.rescued for piece in span.pieces),
-            [(each.output.name, counts) for each, counts in zip(span.sink.destinations, writer.counts, strict=True)],
+            outputs,
         )
         step = Step(
             turn.number,
@@ -103,6 +107,8 @@ class Attempt:
             sum(piece.records for piece in span.pieces),
             len(stored),
             self.tally.filtered,
+            self.tally.scrubbed,
+            outputs,
             span.bytes_done,
             span.bytes_total,
             span.most_rejects,

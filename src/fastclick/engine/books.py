@@ -15,7 +15,7 @@ class Tally:
     filtered: int
     scrubbed: int
     rescued: int
-    outputs: list[tuple[str, OutputCounts]]
+    outputs: dict[str, OutputCounts]
 
 
 class Books:
@@ -56,6 +56,6 @@ class Books:
         report.filtered += sign * tally.filtered
         report.scrubbed += sign * tally.scrubbed
         self.rescued += sign * tally.rescued
-        for name, counts in tally.outputs:
+        for name, counts in tally.outputs.items():
             signed = OutputCounts(*(sign * count for count in vars(counts).values()))
             report.outputs.setdefault(name, OutputCounts()).add(signed)

@@ -23,6 +23,7 @@ DURABLE_EVERY = 256
 RESTARTS_BEFORE_ALONE = 3
 SPANS_ALONE = 16
 MOST_CAREFUL_SPANS = 64
+MOST_COLLISIONS = 5
 RIVAL_QUIET_SECONDS = 2
 RIVAL_WAIT_SECONDS = 60
 
@@ -50,6 +51,7 @@ class Pipeline:
         self._generation = 0
         self._backoff: Backoff | None = None
         self._restarts = 0  # in a row
+        self._collisions = 0  # since the last commit
         self._alone_for = 0
         self._careful_for = 0
         self._care = 1  # how many spans stay careful after one in which the server refused a row
@@ -149,7 +151,7 @@ class Pipeline:
         if attempt.committed and attempt.turn.durable and not self._control.pinned:
             self._books.confirm()
         attempt.span.sink.has_written = True
-        self._backoff = None
+        self._backoff, self._collisions = None, 0
         if not (self._alone_for or self._careful_for):
             self._restarts = 0
         self._alone_for = max(0, self._alone_for - 1)
@@ -175,10 +177,14 @@ class Pipeline:
             return
         self._restarts += 1
         self._alone_for = SPANS_ALONE if self._restarts >= RESTARTS_BEFORE_ALONE else 1
+        refused = False
         if trouble is Trouble.ROW:
-            # A failed span leaves its rows dead in the table, so each one makes us slower to risk another.
-            self._careful_for, self._care = 1, min(2 * self._care, MOST_CAREFUL_SPANS)
             span.sink.learn_from(error, bool(failed.writer and failed.writer.relied_on_range))
+            self._collisions += 1
+            refused = not (failed.writer and failed.writer.collided(error)) or self._collisions > MOST_COLLISIONS
+            if refused:
+                # A failed span leaves its rows dead in the table, so each one makes us slower to risk another.
+                self._careful_for, self._care = 1, min(2 * self._care, MOST_CAREFUL_SPANS)
         elif trouble is Trouble.STALE:
             self.wait_for_rivals([move.after.head for move in span.moves()])
         else:
@@ -186,7 +192,7 @@ class Pipeline:
             self._backoff.wait(error)
             intact = intact and self._control.call(span.sink.judge)
         smaller = trouble is Trouble.TIMEOUT and self._restarts > 1 and self.can_rewind
-        by_record = trouble is Trouble.ROW and span.added_up
+        by_record = refused and span.added_up
         if trouble is Trouble.STALE or not intact or smaller or by_record:
             self._waiting.clear()
             raise Rewind(smaller=smaller, by_record=by_record)

@@ -18,7 +18,7 @@ from fastclick.postgres.connection import (
     transaction,
 )
 from fastclick.postgres.schema import RUN_LOCKS
-from fastclick.report import Report
+from fastclick.report import OutputCounts, Report
 
 
 class Step(NamedTuple):
@@ -30,6 +30,8 @@ class Step(NamedTuple):
     records: int
     rejected: int
     filtered: int
+    scrubbed: int
+    outputs: dict[str, OutputCounts]
     bytes_done: int
     bytes_total: int | None
     most_rejects: int | None
@@ -77,12 +79,24 @@ def step_statement(run: int, step: Step) -> str:
         f"WITH stepped AS (UPDATE fastclick.runs SET spans = {step.number}, seen_at = clock_timestamp(),"
         f" tables = ARRAY (SELECT DISTINCT unnest(tables || {literal(step.tables)}::text[]) ORDER BY 1),"
         f" records = records + {step.records}, rejected = rejected + {step.rejected},"
-        f" filtered = filtered + {step.filtered},"
+        f" filtered = filtered + {step.filtered}, scrubbed = scrubbed + {step.scrubbed}, outputs = {_added(step.outputs)},"
         f" bytes_done = {step.bytes_done}, bytes_total = {literal(step.bytes_total)}"
         f" WHERE id = {run} AND spans = {step.number - 1} AND generation = {step.generation} RETURNING rejected)"
         f" SELECT fastclick.expect(count(*) = 1, '{OUT_OF_TURN}'),"
         f" fastclick.expect({within_limit}, '{TOO_MANY_REJECTS}') FROM stepped"
     )
+
+
+def _added(outputs: dict[str, OutputCounts]) -> str:
+    """SQL for the run's counts by output, with a span's added."""
+    total = "coalesce(outputs::jsonb, '{}')"
+    for name, counts in outputs.items():
+        sums = (
+            f"'{what}', coalesce((outputs -> {literal(name)} ->> '{what}')::bigint, 0) + {count}"
+            for what, count in vars(counts).items()
+        )
+        total += f" || jsonb_build_object({literal(name)}, jsonb_build_object({', '.join(sums)}))"
+    return total
 
 
 def settle(connection: Connection, run: int, generation: int) -> int:

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from fastclick import _core
 from fastclick.errors import DatabaseError
 from fastclick.postgres import merge, privileges, program, wire
-from fastclick.postgres.connection import Connection
+from fastclick.postgres.connection import Connection, ServerError
 from fastclick.postgres.destination import Destination
 from fastclick.postgres.routing import Mask, Routed
 from fastclick.postgres.sink import Sink
@@ -25,7 +25,7 @@ from fastclick.tables import Reject, Rows
 SPANS_WITHOUT_PROBE = 7
 # Up to this many rounds, scanning the staging table for each beats indexing it.
 ROUNDS_WITHOUT_INDEX = 8
-NOT_NULL_VIOLATION = "23502"
+NOT_NULL_VIOLATION, UNIQUE_VIOLATION = "23502", "23505"
 
 
 class Writer:
@@ -106,6 +106,11 @@ class Writer:
                 for statement in merge.retraction(destination, row, [each[row].is_valid for each in rows.columns]):
                     done = self._connection.execute(statement)
                     self.counts[destination.place].deleted += done.rowcount if statement.startswith("DELETE") else 0
+
+    def collided(self, error: ServerError) -> bool:
+        """Whether an error can only mean that a key was stored unknown to us, as by a rival, so that no row is bad."""
+        destinations = self._sink.destinations
+        return error.sqlstate == UNIQUE_VIOLATION and all(each.key and each.plain for each in destinations)
 
     def _copy_new(self, routed: Routed, masks: Sequence[Mask]) -> list[Mask]:
         """Copies the rows that can collide with nothing, and returns those left."""
