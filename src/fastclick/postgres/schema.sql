@@ -10,6 +10,7 @@ CREATE TABLE fastclick.targets (
     relation regclass NOT NULL,  -- a dump holds it by name, so it survives a restore
     leaves oid[] NOT NULL,  -- the file node of each partition, or of the table
     sums boolean NOT NULL DEFAULT false,  -- a rollup, whose history must never be forgotten
+    folded_before timestamptz,  -- retention has folded its hours into days up to here
     pruned boolean NOT NULL DEFAULT false,  -- retention left it empty
     epoch integer NOT NULL DEFAULT 0  -- counts the times that history was changed under running loads
 );
