@@ -72,6 +72,24 @@ def test_flags_adjust_an_inferred_table(run):
         run(text, key="knd")
 
 
+def test_fields_whose_names_clash_are_all_kept(run):
+    ((first, extra),) = run('{"a_b": 1, "aB": 2, ".": 3}').rows
+    assert (first, json.loads(extra)) == (1, {"aB": 2, ".": 3})
+
+
+def test_too_many_fields_are_refused(run):
+    with pytest.raises(UsageError, match="limit is 1,600"):
+        run(json.dumps({f"f{number}": 1 for number in range(5000)}))
+
+
+@pytest.mark.parametrize(
+    "options", [{"timezone": "Mars/X"}, {"decimal": "x"}, {"on_conflict": "no"}, {"set": {"a": 1}}]
+)
+def test_bad_options_are_refused_before_any_source_is_opened(options):
+    with pytest.raises(UsageError):
+        fastclick.read("missing.csv", **options)
+
+
 def test_mapped_fields_can_choose_a_job(run):
     result = run("cid,at,campaign_id\n1,2024-03-05,c\n", map={"click_id": "cid", "timestamp": "at"})
     assert list(result.outputs) == ["affiliate_clicks"]

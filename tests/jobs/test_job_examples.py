@@ -40,9 +40,7 @@ def test_the_example_of_a_job_file(run):
 
 def test_every_discogs_dump_in_either_order(cli, db, write):
     credit = "<artists><artist><id>7</id><name>Credited</name></artist><artist><id>0</id></artist></artists>"
-    formats = (
-        "<formats><format><descriptions><description>LP</description></descriptions></format></formats>"
-    )
+    formats = "<formats><format><descriptions><description>LP</description></descriptions></format></formats>"
     dumps = [
         f"<releases><release id='1'>{credit}{formats}</release></releases>",
         "<artists><artist><id>7</id><name>Full</name><members><name id='8'>M</name></members></artist></artists>",

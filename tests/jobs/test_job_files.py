@@ -65,6 +65,7 @@ outputs:
         ("outputs: [{name: a, columns: {a: {apply: url_param}}}]", "{url_param: NAME}"),
         ("outputs: [{name: a, columns: {a: {apply: ad_events}}}]", "for each"),
         ("outputs: [{name: a, columns: {a: {sql: lowr(a)}}}]", "lower"),
+        ("outputs: [{name: a, columns: {a: {sql: '*'}}}]", "name the fields"),
         ("outputs: [{name: a, columns: {a: {sql: '1; SELECT 2'}}}]", "one expression"),
         ("outputs: [{name: a, columns: {a: {type: 'int); DROP'}}}]", "not a PostgreSQL type"),
         ("outputs: [{name: a, columns: {a: {type: int, default: x}}}]", "cannot be 'x'"),

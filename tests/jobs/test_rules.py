@@ -106,6 +106,12 @@ def test_rescue_keeps_the_original_in_the_rest(run):
     assert (a, b, json.loads(extra, parse_float=str)) == (None, None, {"a": "x", "b": "y", "c": "1.10"})
 
 
+@pytest.mark.parametrize("rule", ["from: a, apply: hour", "text: '{a}', type: int", "sql: a::int"])
+def test_rescue_covers_every_step_of_a_rule(run, rule):
+    ((value, extra),) = run(lines({"a": "bad"}), one(f"c: {{{rule}, rescue: true}}", "rest: extra,")).rows
+    assert value is None and "bad" in json.loads(extra)["c"]
+
+
 @pytest.mark.parametrize(
     ("condition", "kept"),
     [

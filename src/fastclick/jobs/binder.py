@@ -7,19 +7,20 @@ from dataclasses import asdict, replace
 
 import pyarrow as pa
 
+from fastclick import _core
 from fastclick.errors import InputError, UsageError
 from fastclick.formats import Format, field_key
 from fastclick.formats.arrow import ArrowFormat
 from fastclick.jobs.binding import Binding
 from fastclick.jobs.bound import BoundOutput
-from fastclick.jobs.flags import apply_flags, find_name, where_conditions
+from fastclick.jobs.flags import apply_flags, check_flags, find_name, where_conditions
 from fastclick.jobs.jobfile import JobFile, load_job
 from fastclick.jobs.layout import Layout, lay_out
 from fastclick.jobs.model import Job, Match, OutputRules, Place, RuleError, suggest
 from fastclick.jobs.sample import Sample
 from fastclick.jobs.scope import Context
 from fastclick.options import Options, Reading, Rules
-from fastclick.plan import Spelling
+from fastclick.plan import Pick, Spelling
 from fastclick.tables import Output, Table
 from fastclick.types import ColumnType, parse_type
 
@@ -33,15 +34,20 @@ _NO_JOB = JobFile(Job([OutputRules("records", rest="columns")]))
 def reading_options(options: Options) -> Reading:
     """The job's `read` under the flags. This is also where mistakes in either show, before any data is read."""
     rules = options.rules
-    for type in rules.type.values():
-        parse_type(type)
-    where_conditions(rules)
-    if rules.job is None:
-        return options.reading
-    job = load_job(rules.job).job
+    check_flags(rules)
+    job = (_NO_JOB if rules.job is None else load_job(rules.job)).job
     apply_flags(job.outputs, rules)
     given = {name: value for name, value in asdict(options.reading).items() if value is not None}
-    return Reading(**{**job.read, **given})
+    reading = Reading(**{**job.read, **given})
+    if reading.decimal not in (None, ".", ","):
+        raise UsageError(f"--decimal expects . or , and got {reading.decimal!r}")
+    # Setting up a column builder is what checks the zone and the time format.
+    _core.convert([], Pick("", (), parse_type("timestamptz")), _spelling(reading, None))
+    return reading
+
+
+def _spelling(reading: Reading, zone: str | None) -> Spelling:
+    return Spelling(reading.decimal, reading.timezone or "UTC", reading.time_format, zone)
 
 
 def keeps_raw(rules: Rules) -> bool:
@@ -109,9 +115,7 @@ class Binder:
         return Sample(format, head, final, self._spelling(self._named or _NO_JOB), self._for_files)
 
     def _spelling(self, source: JobFile) -> Spelling:
-        reading = self._reading
-        zone = source.job.zone or ("UTC" if source.users else None)
-        return Spelling(reading.decimal, reading.timezone or "UTC", reading.time_format, zone)
+        return _spelling(self._reading, source.job.zone or ("UTC" if source.users else None))
 
     def _choose(self, sample: Sample) -> JobFile:
         candidates = (load_job(name) for name in MATCHING_JOBS)
@@ -149,7 +153,7 @@ class Binder:
             notes=[note for layout in layouts for note in layout.notes],
             expected=_expected_fields(source, flags, layouts, bound),
             fields=list(sample.names.values()),
-            names_unused=any(each.rules.rest != "drop" and each.table for each in layouts)
+            names_unused=any(each.rules.rest != "drop" and (each.table or each.rules.rest) for each in layouts)
             and not any(each.rest for each in layouts),
         )  # fmt: skip
 

@@ -10,6 +10,7 @@ import yaml
 
 from fastclick.errors import UsageError
 from fastclick.jobs.model import Job, Match, OutputRules, Place, Rule, suggest
+from fastclick.options import JobText
 
 _BUILT_IN = Path(__file__).with_name("builtin")
 # Aliases can make a small file describe a huge or endless document.
@@ -50,6 +51,8 @@ def built_in_text(name: str) -> str:
 
 def load_job(name: str) -> JobFile:
     """A built-in job by its name, or a job file by its path."""
+    if isinstance(name, JobText):
+        return parse_job(str(name), name.content)
     if name in built_in_names():
         return _built_in(name)
     try:

@@ -8,7 +8,7 @@ from fastclick.formats import field_key
 from fastclick.jobs.flags import find_name
 from fastclick.jobs.jobfile import JobFile
 from fastclick.jobs.model import REST_COLUMN, OutputRules, Rule, RuleError, suggest, template_parts
-from fastclick.jobs.sample import MOST_COLUMNS, Sample, column_names
+from fastclick.jobs.sample import MOST_COLUMNS, NAME_BYTES, Sample, column_names
 from fastclick.jobs.sql import names_in, quote
 from fastclick.options import Rules
 from fastclick.tables import Table
@@ -41,6 +41,8 @@ class _Planner:
         stored, rest = self._fit_table(self.table) if self.table else self._new_table()
         if len(stored) + bool(rest) > MOST_COLUMNS:
             raise UsageError(f"{self.rules.name} would have {len(stored):,} columns; the limit is {MOST_COLUMNS:,}")
+        if long := next((name for name in stored if len(name.encode()) > NAME_BYTES), None):
+            raise RuleError(f"the column name {long!r} is longer than {NAME_BYTES} bytes", "columns", long)
         if not stored and not rest:
             raise UsageError(f"no field of the input fills a column of {self.rules.name}; name some with --map")
         rules = self.rules
@@ -53,7 +55,7 @@ class _Planner:
         lacks_time = self.source.built_in and not all(find_name(name, stored) for name in rules.time)
         time = () if lacks_time else self._resolve("time", rules.time, stored)
         rules = replace(rules, columns=self.columns, key=key, newest=newest, time=time)
-        return Layout(rules, self.table, stored, rest, self.written, self.guessed, self.notes)
+        return Layout(rules, self.table, stored, rest, self.written, self.guessed if rest else set(), self.notes)
 
     def _new_table(self) -> tuple[list[str], str | None]:
         if self.rules.rest == "columns":
@@ -71,7 +73,8 @@ class _Planner:
 
     def _infer_columns(self) -> None:
         constants = [name for name in self.flags.set if not find_name(name, self.columns)]
-        used = self._fields_used(self.columns) | {field_key(name) for name in [*self.columns, *constants]}
+        # As a path, "." is the whole record, so a field of that name stays in the rest.
+        used = self._fields_used(self.columns) | {field_key(name) for name in [*self.columns, *constants, "."]}
         fields = [name for name in self.sample.fields(self.rules.each_path) if field_key(name) not in used]
         inferred = column_names([*fields, *constants], taken=[*self.columns, REST_COLUMN])
         self.guessed = {name for name in inferred if not find_name(name, self.flags.type)}
@@ -167,6 +170,8 @@ class _Planner:
                     f"  CREATE UNIQUE INDEX ON {table.name} ({columns});"
                 )
         filled = [index for index in table.unique if all(name in stored and self._is_filled(name) for name in index)]
+        # An index that only adds columns to another, as a partitioned table's does, is no rival.
+        filled = [index for index in filled if not any(set(other) < set(index) for other in filled)]
         if len({frozenset(index) for index in filled}) > 1:
             choices = " or ".join(f"--key {','.join(index)}" for index in filled)
             raise UsageError(f"the input fills several unique indexes of {table.name}; choose with {choices}")

@@ -140,20 +140,18 @@ class Scope:
 
     def _typed(self, name: str, rule: Rule, type: ColumnType | None) -> Value:
         in_key, guessed = name in self._layout.rules.key, name in self._layout.guessed
-        plain = not (rule.apply or rule.values) and all(self._is_input(each, name) for each in rule.sources(name))
-        if plain and rule.sources(name):
-            final = type or self._infer(rule.sources(name))
+        sources = rule.sources(name)
+        if sources and not (rule.apply or rule.values) and all(self._is_input(each, name) for each in sources):
+            final = type or self._infer(sources)
             rescue = (rule.rescue or guessed) and not in_key and final != TEXT
-            pick = Pick(name, (), TEXT, rescue=rescue, exact=in_key, guessed=guessed or type is None)
-            with self._asking_for(pick):
-                return self._field(rule.sources(name), final)
+            with self._asking_for(Pick(name, (), TEXT, rescue=rescue, exact=in_key, guessed=guessed or type is None)):
+                return self._field(sources, final)
         # Rows that are summed may share a key once scrubbed; rows that are merged would overwrite each other.
-        pick = Pick(name, (), TEXT, exact=in_key and not self._layout.rules.sums)
-        with self._asking_for(pick):
-            value = self._applied(name, rule, None if rule.rescue else type)
+        exact = in_key and not self._layout.rules.sums
+        with self._asking_for(Pick(name, (), TEXT, rescue=rule.rescue and not in_key, exact=exact)):
+            value = self._applied(name, rule, type)
             if rule.values:
                 value = self._replaced(value, rule.values)
-        with self._asking_for(replace(pick, rescue=rule.rescue and not in_key)):
             return self._as(value, type or _checked(value.type))
 
     def _list_item(self, name: str, rule: Rule, type: ColumnType | None) -> Value:
@@ -175,7 +173,7 @@ class Scope:
         elif rule.sql is not None:
             value = self._sql_value(rule.sql)
         else:
-            value = self._first_of(rule.sources(name), name, TEXT if rule.rescue and not wanted else wanted)
+            value = self._first_of(rule.sources(name), name, wanted)
         for function, argument in rule.calls:
             value = self._call(function, argument or "", value, name)
         return value
@@ -191,7 +189,9 @@ class Scope:
     def _is_earlier(self, name: str, column: str) -> bool:
         """Only a column with a rule in the job can stand in for a field: not one that a field fills by name."""
         known = self._layout.written
-        return name in known and column in known and self._positions[name] < self._positions[column]
+        if name not in known or column not in known or self._rules[name].combine in ("count", "list"):
+            return False
+        return self._positions[name] < self._positions[column]
 
     def _is_input(self, name: str, column: str) -> bool:
         return not (self._is_earlier(name, column) or self._provider(name))
@@ -303,7 +303,7 @@ class Scope:
 
     def _run_sql(self, expression: str) -> tuple[Callable[[Frame], pa.Array], pa.DataType]:
         """Fields have their inferred types, or are text where the expression only makes sense that way."""
-        column, zone = self._asking.name, self._context.zone
+        column, rescue, zone = self._asking.name, self._asking.rescue, self._context.zone
 
         def result_type(types: Mapping[str, ColumnType]) -> pa.DataType:
             empty = {name: pa.nulls(0, arrow_type(type)) for name, type in types.items()}
@@ -321,10 +321,13 @@ class Scope:
         inputs = {name: self._as(columns.get(name) or self._field([name], types[name]), types[name]) for name in names}
 
         def run(frame: Frame) -> pa.Array:
-            results = sql.evaluate(
-                expression, {name: each.get(frame) for name, each in inputs.items()}, len(frame), zone
-            )
-            frame.fail(np.flatnonzero(~valid(results)).tolist(), column, "the SQL expression fails for this record")
+            arrays = {name: each.get(frame) for name, each in inputs.items()}
+            results = sql.evaluate(expression, arrays, len(frame), zone)
+            failed = np.flatnonzero(~valid(results))
+            if rescue and arrays and len(failed):
+                frame.rescues.append((column, failed, pa.record_batch(arrays).take(failed).to_struct_array()))
+            else:
+                frame.fail(failed.tolist(), column, "the SQL expression fails for this record")
             return results.flatten()[0]
 
         return run, type

@@ -76,6 +76,8 @@ def _references(node: Any) -> Iterator[str]:
     elif isinstance(node, dict):
         if node.get("class") == "COLUMN_REF":
             yield node["column_names"][0]
+        elif node.get("class") == "STAR":
+            raise UsageError("sql: name the fields; * is not allowed")
         # JSON's -> parses as a lambda too, but with a constant on its right.
         elif node.get("class") == "LAMBDA" and node["expr"]["class"] != "CONSTANT":
             parameters = set(_references(node["lhs"]))
