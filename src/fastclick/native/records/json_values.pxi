@@ -22,32 +22,37 @@ cdef void json_start_block(Tree* tree) noexcept nogil:
 
 # Scalars
 
-cdef inline const uint8_t* json_escape(Tree* tree, const uint8_t* at) noexcept nogil:
-    cdef uint8_t letter = byte_at(tree, at + 1)
-    cdef int digit
-    if letter in b'"\\/bfnrt':
-        return at + 2
-    if letter != c"u":
+cdef const uint8_t* refuse_escape(Tree* tree, const uint8_t* at) noexcept nogil:
+    if byte_at(tree, at + 1) != c"u":
         return refuse(tree, at + 1, JSON_UNKNOWN_ESCAPE)
-    for digit in range(2, 6):
-        if hex_digit(byte_at(tree, at + digit)) < 0:
-            return refuse(tree, at + digit, "invalid JSON: expected four hexadecimal digits after \\u")
-    return at + 6
+    at += 2
+    while hex_digit(byte_at(tree, at)) >= 0:
+        at += 1
+    return refuse(tree, at, "invalid JSON: expected four hexadecimal digits after \\u")
 
 
-cdef const uint8_t* json_unusual_string(Tree* tree, const uint8_t* at, int* flags) noexcept nogil:
+cdef const uint8_t* json_unusual_string(Tree* tree, const uint8_t* at, int* result) noexcept nogil:
     cdef Scanner* scanner = &tree.scanner
+    cdef const uint8_t* end = tree.end
+    cdef int flags = result[0], length
+    cdef uint32_t code = 0
     tree.unusual_strings += 1
-    while at < tree.end and at[0] != c"\n":
-        if at[0] == c'"':
-            return at + 1
+    while at < end and at[0] != c"\n":
         if at[0] == c"\\":
-            flags[0] |= HAS_ESCAPES
-            at = json_escape(tree, at)
-            if at == NULL:
-                return NULL
+            length = read_json_escape(at, end, &code)
+            if unlikely(length == 0):
+                return refuse_escape(tree, at)
+            flags |= HAS_ESCAPES
+            if unlikely(code == 0 or 0xD800 <= code < 0xE000):
+                flags &= ~CLEAN
+            at += length
+            if at < end and at[0] == c"\\":
+                continue
+        elif at[0] == c'"':
+            result[0] = flags
+            return at + 1
         else:
-            flags[0] &= ~CLEAN
+            flags &= ~CLEAN
             tree.control_bytes += at[0] < 32
             scanner = &tree.wide_scanner
             at += 1
@@ -367,4 +372,4 @@ cdef void json_unescape_node(Tree* tree, Node* node) noexcept nogil:
         value.size = unescaped_size(out, value.data, value.size)
     else:
         value.size = escape_control_bytes(out, value.data, value.size)
-    value.data, value.flags = out, value.flags & QUOTED | PADDED
+    value.data, value.flags = out, value.flags | PADDED

@@ -141,7 +141,7 @@ cdef inline void emit_own_value(JsonWriter* writer, int32_t index) noexcept nogi
     cdef Tree* tree = writer.tree
     cdef const Value* value = value_of(tree, &tree.nodes[index])
     cdef int quote = value.kind == STRING
-    if value.flags & CLEAN and index >= tree.slots_end and not tree.is_xml:
+    if value.flags & CLEAN and not (index < tree.slots_end or tree.is_xml or tree.nodes[index].traits & DECODED):
         keep(tree, &writer.out, value.data - quote, value.size + 2 * quote)
     else:
         emit_value(writer, value)

@@ -13,6 +13,7 @@ cdef enum NodeTraits:
     HOLDS_HIDDEN = 4
     ATTRIBUTE = 8
     REPEAT = 16    # an earlier sibling has its name; set by link_namesakes
+    DECODED = 32   # it has been through Tree.unescape
 
 cdef enum:
     # A node's mark is the stamp of the last row that used it, plus how it was used.
@@ -157,7 +158,7 @@ cdef inline void start_record(Tree* tree) noexcept nogil:
 
 cdef inline Value* value_of(Tree* tree, Node* node) noexcept nogil:
     if unlikely(node.traits & ESCAPED):
-        node.traits &= ~ESCAPED
+        node.traits ^= ESCAPED | DECODED
         tree.unescape(tree, node)
     return &node.value
 

@@ -1,30 +1,30 @@
 # JSON as a value: escaping, unescaping, scrubbing, and checking text that no JSON tokenizer has seen.
 
-cdef int read_code_unit(const uint8_t* p, const uint8_t* end) noexcept nogil:
-    """The number in a u-escape at `p`, or -1."""
-    cdef int unit = 0, digit, i
+cdef inline int read_code_unit(const uint8_t* p, const uint8_t* end) noexcept nogil:
+    """The number in a u-escape at `p`; negative if there is none."""
     if end - p < 6 or p[0] != c'\\' or p[1] != c'u':
         return -1
-    for i in range(2, 6):
-        digit = hex_digit(p[i])
-        if digit < 0:
-            return -1
-        unit = unit << 4 | digit
-    return unit
+    # A bad digit is -1, which makes the whole negative.
+    return hex_digit(p[2]) * 4096 | hex_digit(p[3]) * 256 | hex_digit(p[4]) * 16 | hex_digit(p[5])
 
 
-cdef int read_json_escape(const uint8_t* p, const uint8_t* end, uint32_t* code) noexcept nogil:
+cdef inline uint8_t escaped_byte(uint8_t letter) noexcept nogil:
+    """What a backslash and this letter mean; 0 if nothing."""
+    if letter in b'"\\/':
+        return letter
+    if letter == c'n':
+        return c'\n'
+    if letter == c'r':
+        return c'\r'
+    return c'\t' if letter == c't' else 8 if letter == c'b' else 12 if letter == c'f' else 0
+
+
+cdef inline int read_json_escape(const uint8_t* p, const uint8_t* end, uint32_t* code) noexcept nogil:
     """Reads the escape at a backslash, a surrogate pair as one. Returns its length, or 0 if it is none."""
-    cdef const char* letters = b'"\\/bfnrt'
-    cdef const char* meanings = b'"\\/\b\f\n\r\t'
-    cdef const char* letter
     cdef int unit = read_code_unit(p, end), low
     if unit < 0:
-        letter = <const char*>memchr(letters, p[1], 8) if end - p > 1 else NULL
-        if letter == NULL:
-            return 0
-        code[0] = meanings[letter - letters]
-        return 2
+        code[0] = escaped_byte(p[1]) if end - p > 1 else 0
+        return 2 if code[0] else 0
     code[0] = unit
     if 0xD800 <= unit < 0xDC00:
         low = read_code_unit(p + 6, end)
@@ -48,8 +48,12 @@ cdef Py_ssize_t json_unescape(uint8_t* out, const uint8_t* data, Py_ssize_t size
     cdef int length
     while data < end:
         if data[0] != c'\\':
-            stop = next_backslash(data, end)
-            memmove(out + written, data, stop - data)
+            if end - data > 1 and data[1] == c'\\':  # a space between escaped words is not worth two calls
+                out[written] = data[0]
+                stop = data + 1
+            else:
+                stop = next_backslash(data, end)
+                memmove(out + written, data, stop - data)
             written += stop - data
             data = stop
             continue

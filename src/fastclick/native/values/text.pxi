@@ -134,18 +134,20 @@ cdef int put_scrubbed(Buffer* buffer, const uint8_t* data, Py_ssize_t size) noex
     return outcome
 
 
-cdef Py_ssize_t write_utf8(uint8_t* out, uint32_t code) noexcept nogil:
+cdef inline Py_ssize_t write_utf8(uint8_t* out, uint32_t code) noexcept nogil:
     """What is no character becomes a byte that scrubbing will replace, and count."""
-    cdef int length = 2 if code < 0x800 else 3 if code < 0x10000 else 4
-    cdef int i
     if code < 0x80 or 0xD800 <= code < 0xE000 or code > 0x10FFFF:
         out[0] = code if code < 0x80 else 0xFF
         return 1
-    for i in range(length - 1, 0, -1):
-        out[i] = 0x80 | code & 0x3F
-        code >>= 6
-    out[0] = (0xF00 >> length) & 0xFF | code
-    return length
+    if code < 0x800:
+        out[0], out[1] = 0xC0 | code >> 6, 0x80 | code & 0x3F
+        return 2
+    if code < 0x10000:
+        out[0], out[1], out[2] = 0xE0 | code >> 12, 0x80 | code >> 6 & 0x3F, 0x80 | code & 0x3F
+        return 3
+    out[0], out[1] = 0xF0 | code >> 18, 0x80 | code >> 12 & 0x3F
+    out[2], out[3] = 0x80 | code >> 6 & 0x3F, 0x80 | code & 0x3F
+    return 4
 
 
 cdef int fit_length(Column* column, Py_ssize_t start) noexcept nogil:
