@@ -185,6 +185,10 @@ def test_a_named_pipe(tmp_path, kind):
     assert drain(source.open()) == LARGE
 
 
+def test_standard_input(cli):
+    assert cli("convert", "-", "-o", "-", input=gzipped(b'{"a":"x"}\n')).stdout.startswith('{"a":"x"')
+
+
 def test_a_zip_in_a_pipe_is_explained(tmp_path):
     with pytest.raises(InputError, match="name the file"):
         drain(piped(tmp_path, PACKERS["zip"](SMALL)).open())

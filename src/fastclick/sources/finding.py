@@ -9,9 +9,9 @@ from fastclick.sources import local
 from fastclick.sources.base import Source
 
 _URL = re.compile(r"([a-zA-Z][a-zA-Z0-9+.-]+)://")
-_COMPRESSED = re.compile(r"\.(gz|zst|bz2|xz|zip)$")
+COMPRESSED = re.compile(r"\.(gz|zst|bz2|xz|zip)$")
 # Longer numbers, years and padded numbers are dates or parts, which count up with time; rotation counts down.
-_ROTATION = re.compile(r"\.(0|(?!(?:19|20)\d\d$)[1-9]\d{0,3})$")
+ROTATION = re.compile(r"\.(0|(?!(?:19|20)\d\d$)[1-9]\d{0,3})$")
 _DIGITS = re.compile(r"\d+")
 
 
@@ -39,8 +39,8 @@ def _match(pattern: str) -> Sequence[Source]:
 
 def _load_order(source: Source) -> tuple[int, str, str]:
     """Oldest first: by rotation number, then by name, with numbers in names compared as numbers."""
-    name = _COMPRESSED.sub("", source.path)
-    rotation = _ROTATION.search(name)
+    name = COMPRESSED.sub("", source.path)
+    rotation = ROTATION.search(name)
     # The last character puts the live access.log after access.log-20240305.
     natural = _DIGITS.sub(lambda digits: digits[0].zfill(20), name) + "\U0010ffff"
     return -int(rotation[1]) if rotation else 1, natural, source.path

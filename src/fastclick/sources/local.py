@@ -29,11 +29,10 @@ class File(Source):
     def _note(self, status: os.stat_result) -> None:
         self.size = status.st_size
         self.signature = f"{status.st_size}:{status.st_mtime_ns}:{status.st_ino}"
-        self._identity = (status.st_dev, status.st_ino)
-        self._modified = status.st_mtime
+        self.status = status
 
     def has_writer(self) -> bool:
-        return self._writers.hold(self._identity)
+        return self._writers.hold((self.status.st_dev, self.status.st_ino))
 
     def open(self, encoding: str | None = None) -> Reader:
         transcoded = needs_transcoding(encoding)
@@ -41,7 +40,8 @@ class File(Source):
         self._note(file.status)  # the path may have been rotated since it was found
         if file.whole or transcoded or compression.detect(file.head):
             return StreamReader(file, encoding)
-        return FileReader(file, at_rest=time.time() - self._modified > SETTLED_SECONDS and not self.has_writer())
+        settled = time.time() - self.status.st_mtime > SETTLED_SECONDS
+        return FileReader(file, at_rest=settled and not self.has_writer())
 
 
 def match(pattern: str) -> list[Source]:
