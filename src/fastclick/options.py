@@ -61,6 +61,8 @@ class Running:
     dry_run: bool = False
     partition_by: Period | None = None
     defer_indexes: bool = False
+    archive: str | None = None
+    closed_after: str | None = None
     cluster: str | None = None  # the address of a Dask scheduler
 
 

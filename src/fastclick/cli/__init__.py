@@ -19,6 +19,7 @@ COMMANDS = [
     "rejects",
     "forget",
     "rebuild",
+    "prune",
     "query",
     "serve",
     "demo",

@@ -2,7 +2,7 @@
 
 import os
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 from fastclick import reading
 from fastclick.engine.books import Books
@@ -11,10 +11,11 @@ from fastclick.engine.spans import Piece, Span
 from fastclick.errors import UsageError
 from fastclick.jobs import Binding
 from fastclick.options import RejectLimit, Running
-from fastclick.postgres import runs
+from fastclick.postgres import indexes, runs
 from fastclick.postgres.connection import Link
 from fastclick.postgres.sink import Sink
 from fastclick.report import Progress
+from fastclick.tables import Output
 
 SMALLEST_BLOCK = 16 << 10
 # Under --max-rate, a block is about a fifth of a second's worth of ordinary records.
@@ -26,6 +27,10 @@ class Feeder:
     def __init__(
         self, control: Link, running: Running, workers: int, books: Books, progress: Callable[[Progress], None] | None
     ) -> None:
+        if running.max_rate is not None and not running.max_rate >= 1:
+            raise UsageError("--max-rate must be 1 or more")
+        if running.partition_by not in (None, "day", "month"):
+            raise UsageError("--partition-by must be day or month")
         self.books = books
         self.pipeline = Pipeline(control, workers, books)
         self.limit = None if running.max_rejects is None else RejectLimit.parse(running.max_rejects)
@@ -33,6 +38,8 @@ class Feeder:
         if running.max_rate:
             self.block_bytes = min(self.block_bytes, int(running.max_rate * PACED_BYTES_PER_RECORD))
         self.sinks: dict[Binding, Sink] = {}
+        self.notes: dict[str, None] = {}
+        self.parent: int | None = None  # the run for which this one is a task
         self.path = ""
         self.bytes_done = 0
         self.bytes_total: int | None = None
@@ -44,17 +51,23 @@ class Feeder:
         self._records = 0  # submitted
         self._due = self._beaten = time.monotonic()
 
-    def sink(self, binding: Binding, late: bool = False) -> Sink:
+    def sink(self, binding: Binding, late: bool = False, defer: bool = True) -> Sink:
         """Creates the job's missing tables, so it is called only once there is something to load."""
         if binding not in self.sinks:
             lists = any(column.combine == "list" for output in binding.outputs for column in output.columns)
             if lists and not (self._running.atomic or self._running.dry_run):
                 raise UsageError("`combine: list` groups over all sources: load with --atomic, or convert to a file")
-            spelling = binding.plan.spelling
-            self.sinks[binding] = self.pipeline.control(Sink, binding.outputs, spelling, binding.keep_raw, late)
+            if self._running.cluster:
+                require_any_order(binding.outputs)
+            about = binding.outputs, binding.plan.spelling, binding.keep_raw, late, self._running.partition_by
+            sink = self.pipeline.control(Sink, *about, self.notes)
+            for table in sink.targets if defer and self._running.defer_indexes and not self._running.dry_run else ():
+                self.pipeline.control(indexes.defer, table, self.parent or self.pipeline.run)
+            self.sinks[binding] = sink
         return self.sinks[binding]
 
     def add(self, sink: Sink, piece: Piece) -> None:
+        sink.make_room(self.pipeline.control, piece.rows)
         if self._span and (self._span.sink is not sink or piece.rereads):
             self.submit()
         if self._span is None:
@@ -105,3 +118,21 @@ class Feeder:
         if time.monotonic() - self._beaten > HEARTBEAT_SECONDS and not self._control.pinned:
             self._beaten = time.monotonic()
             self.pipeline.control(runs.beat, self.pipeline.run)
+
+
+def require_any_order(outputs: Sequence[Output]) -> None:
+    """On a cluster, files load in no particular order."""
+    for output in outputs:
+        if output.mode != "merge" or output.parent is not None:
+            continue
+        if output.on_conflict in ("skip", "reject"):
+            why = "the first record with a key wins"
+        elif output.on_missing == "reject" and any(
+            other.table == output.table and other.on_missing == "insert" for other in outputs
+        ):
+            why = "an update needs its row to be there first"
+        elif not output.newest:
+            why = "the last record with a key wins. Let a column decide with --newest COLUMN"
+        else:
+            continue
+        raise UsageError(f"--cluster loads files in no order, but in {output.table} {why}")

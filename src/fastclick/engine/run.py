@@ -10,6 +10,7 @@ from itertools import accumulate, groupby
 from fastclick.engine.books import Books
 from fastclick.engine.feeder import Feeder
 from fastclick.engine.loader import Item, Loader
+from fastclick.engine.upkeep import upkeep
 from fastclick.errors import DatabaseError, FastclickError, UsageError
 from fastclick.options import Options
 from fastclick.postgres import ledger, runs, schema
@@ -50,7 +51,9 @@ class Run:
             self.control.connection.execute("SELECT")  # a server that was never there is not waited for
             with self.pipeline.atomic(keep=False) if self.options.running.dry_run else nullcontext():
                 self.pipeline.control(self._begin)
-                yield
+                tends = not (self.options.running.dry_run or self.feeder.parent)
+                with upkeep(self.control, self.pipeline, self.options, self.report) if tends else nullcontext():
+                    yield
             status = self._conclude()
         except KeyboardInterrupt:
             status, self.report.error = "interrupted", "interrupted; the same command goes on from here"
@@ -129,6 +132,7 @@ class Run:
             if report.error and file.status in ("loaded", "resumed") and id(file) not in self.feeder.books.finished:
                 file.status, file.message = "failed", "the run ended before all of it was loaded"
         report.notes += dict.fromkeys(note for binding in self.loader.bindings for note in binding.notes())
+        report.notes += self.feeder.notes
         if rescued := self.feeder.books.rescued:
             report.notes.append(f"{rescued:,} values did not fit their column, and are NULL there")
         if self.options.running.dry_run:

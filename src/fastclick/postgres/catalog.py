@@ -1,5 +1,6 @@
 """What the server's catalog says about a table."""
 
+import re
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
@@ -14,6 +15,10 @@ from fastclick.types import ColumnType, parse_type
 
 # The comment on a table whose types were guessed. Later loads treat values that do not fit as the first one did.
 INFERRED = "Inferred by fastclick: values that do not fit their column go to extra."
+# The comment on a table that we partitioned, by which later loads go on adding partitions.
+PARTITIONED = "Partitioned by fastclick: a partition a {period} in {zone}, added as rows need it."
+WIDENED = "For that, the time has joined its key."
+TIME_KINDS = ("timestamptz", "timestamp", "date")
 
 # The table and all below it. Unlike pg_partition_tree, this takes no locks.
 FAMILY = """
@@ -27,14 +32,17 @@ _RELATION = f"""
         row_security_active(c.oid) AS row_security, obj_description(c.oid, 'pg_class') AS comment,
         EXISTS (SELECT FROM pg_trigger WHERE tgrelid = ANY (family) AND NOT tgisinternal) AS triggers,
         EXISTS (SELECT FROM pg_constraint WHERE conrelid = ANY (family) AND contype IN ('c', 'f', 'x'))
-            OR EXISTS (SELECT FROM pg_index WHERE indrelid = c.oid AND indexprs IS NOT NULL)
+            OR EXISTS (SELECT FROM pg_index WHERE indrelid = c.oid
+                       AND (indexprs IS NOT NULL OR indisunique AND indpred IS NOT NULL))
             OR EXISTS (SELECT FROM pg_attribute a JOIN pg_type t ON t.oid = atttypid
                        WHERE attrelid = c.oid AND (attgenerated <> '' OR typtype = 'd')) AS checks,
         ARRAY (SELECT ARRAY (SELECT attnum FROM unnest(indkey) WITH ORDINALITY k(attnum, n)
                              WHERE n <= indnkeyatts ORDER BY n)::text
                FROM pg_index WHERE indrelid = c.oid AND indisunique AND indisvalid
                    AND indpred IS NULL AND indexprs IS NULL
-               ORDER BY indisprimary DESC, indexrelid) AS keys
+               ORDER BY indisprimary DESC, indexrelid) AS keys,
+        (SELECT partattrs[0] FROM pg_partitioned_table WHERE partrelid = c.oid AND partstrat = 'r' AND partnatts = 1)
+            AS range_column
     FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace,
         LATERAL (SELECT ARRAY ({FAMILY.format(table="c.oid")})) AS f(family)
     WHERE c.oid = to_regclass(%s)
@@ -75,6 +83,17 @@ class _Type(NamedTuple):
     bare: str
 
 
+class Partitioning(NamedTuple):
+    column: str
+    period: str
+    zone: str
+    widened: bool  # the column was added to the job's key
+
+    @property
+    def comment(self) -> str:
+        return PARTITIONED.format(period=self.period, zone=self.zone) + (f" {WIDENED}" if self.widened else "")
+
+
 @dataclass(frozen=True)
 class Attribute(TableColumn):
     bare_type: str = ""  # without modifiers: an explicit cast with them would truncate
@@ -88,6 +107,8 @@ class Attribute(TableColumn):
 class Relation(Table):
     columns: tuple[Attribute, ...]
     partitioned: bool
+    time_column: str | None  # it is partitioned by ranges of this
+    partitioning: Partitioning | None  # by us. If that widened the key, `unique` starts with the job's and the real one
     row_security: bool
     triggers: bool
     checks: bool  # beyond NOT NULL and plain unique indexes, something may refuse a row
@@ -148,11 +169,20 @@ def find_table(connection: Connection, name: str) -> Relation | None:
         )
     keys = [[int(number) for number in key.strip("{}").split(",")] for key in table.keys]
     unique = tuple(tuple(columns[number].name for number in key) for key in keys if set(key) <= set(columns))
+    ranged, comment = columns.get(table.range_column), table.comment or ""
+    time_column = ranged.name if ranged and ranged.type.kind in TIME_KINDS else None
+    partitioning = None
+    if time_column and (ours := re.search(PARTITIONED.format(period="(day|month)", zone=r"(\S+)"), comment)):
+        job_key = tuple(name for name in unique[0] if name != time_column) if unique and WIDENED in comment else ()
+        partitioning = Partitioning(time_column, ours[1], ours[2], bool(job_key))
+        unique = (job_key, *unique) if job_key else unique
     return Relation(
         name=table.name,
         columns=tuple(columns.values()),
         unique=unique,
-        inferred=table.comment == INFERRED,
+        inferred=INFERRED in comment,
+        time_column=time_column,
+        partitioning=partitioning,
         partitioned=table.relkind == "p",
         row_security=table.row_security,
         triggers=table.triggers,

@@ -1,33 +1,49 @@
 """A job's outputs, made ready for loading: tables, privileges and history."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from fastclick.errors import DatabaseError
+from fastclick.options import Period
 from fastclick.plan import Spelling
-from fastclick.postgres import privileges, targets
+from fastclick.postgres import partitioning, privileges, targets
 from fastclick.postgres.connection import Connection, ServerError, is_direct
 from fastclick.postgres.create import ensure_table
 from fastclick.postgres.destination import Destination
+from fastclick.postgres.partitions import Partitions
 from fastclick.postgres.routing import find_lanes
 from fastclick.postgres.targets import Target
-from fastclick.tables import Output
+from fastclick.tables import Output, Rows
 
 
 class Sink:
     """Shared by the workers. What they learn about the data (the public counters) only ever steers speed."""
 
     def __init__(
-        self, connection: Connection, outputs: Sequence[Output], spelling: Spelling, keep_raw: bool, late: bool
+        self,
+        connection: Connection,
+        outputs: Sequence[Output],
+        spelling: Spelling,
+        keep_raw: bool,
+        late: bool,
+        period: Period | None,
+        notes: dict[str, None],
     ) -> None:
-        """`late`: the records are retried rejects, which stored rows may have overtaken."""
+        """`late`: the records are retried rejects, which stored rows may have overtaken. `notes` are added to."""
         self.keep_raw = keep_raw
         self.direct = is_direct(connection)
-        relations = {
-            table: ensure_table(connection, [output for output in outputs if output.table == table], spelling)
-            for table in dict.fromkeys(output.table for output in outputs)
-        }
+        self.partitions: dict[str, Partitions] = {}
+        relations = {}
+        for table in dict.fromkeys(output.table for output in outputs):
+            own, planned = [each for each in outputs if each.table == table], partitioning.plan(outputs, table, period)
+            relation = relations[table] = ensure_table(connection, own, spelling, planned)
+            if how := partitioning.in_force(relation, planned):
+                self.partitions[relation.name] = Partitions(connection, relation, how, notes)
+                if how.widened and any(output.on_missing == "insert" for output in own):
+                    notes[partitioning.key_note(relation)] = None
         self.destinations = [
-            Destination(connection, output, relations[output.table], spelling, place, late)
+            Destination(
+                connection, *partitioning.with_stored_key(output, relations[output.table]), spelling, place, late
+            )
             for place, output in enumerate(outputs)
         ]
         needs = [need for destination in self.destinations for need in destination.privileges()]
@@ -40,7 +56,7 @@ class Sink:
         self.targets: dict[str, Target] = {}
         self.judge(connection)
         for destination in self.destinations:
-            targets.note_mode(connection, self.targets[destination.relation.name], destination.output.mode == "sum")
+            targets.note_load(connection, self.targets[destination.relation.name], destination.output.mode == "sum")
 
         self.trust_ranges = True
         self.spans_without_probe = [0] * len(outputs)
@@ -55,6 +71,13 @@ class Sink:
                 raise DatabaseError(f"table {name} was dropped during the load")
             self.targets[name] = target
         return self.targets == before
+
+    def make_room(self, control: Callable[..., None], all_rows: Sequence[Rows]) -> None:
+        """Has `control` add the partitions that some rows need, before any span writes them."""
+        for destination, rows in zip(self.destinations, all_rows, strict=True):
+            partitions = self.partitions.get(name := destination.relation.name)
+            if partitions and len(times := partitions.lacking(destination.output, rows)):
+                control(partitions.add, self.targets[name], times)
 
     @property
     def first_target(self) -> Target:

@@ -67,9 +67,30 @@ def judge(connection: Connection, table: str) -> Target | None:
         return Target(target, name, epoch)
 
 
-def note_mode(connection: Connection, target: Target, sums: bool) -> None:
-    if sums:
-        connection.execute("UPDATE fastclick.targets SET sums = true WHERE id = %s AND NOT sums", [target.id])
+def note_load(connection: Connection, target: Target, sums: bool) -> None:
+    """Rows are coming, so that from now on an empty table is not retention's work."""
+    connection.execute(
+        f"UPDATE fastclick.targets SET sums = sums OR {sums}, pruned = false"
+        f" WHERE id = {target.id} AND (pruned OR {sums} AND NOT sums)"
+    )
+
+
+def lock(connection: Connection, target: Target) -> None:
+    """Until this transaction ends, no span of the table commits."""
+    connection.execute("SELECT FROM fastclick.targets WHERE id = %s FOR NO KEY UPDATE", [target.id])
+
+
+def restamp(connection: Connection, target: Target, *, added: Sequence[str] = (), dropping: Sequence[str] = ()) -> None:
+    """Enters just these partitions, so that a truncation which nobody has judged yet still shows.
+
+    Running loads take no notice of a new partition. They must of a dropped one, which they may believe is there.
+    """
+    nodes = "SELECT pg_relation_filenode(unnest(%s::regclass[]))"
+    connection.execute(
+        f"UPDATE fastclick.targets SET epoch = epoch + %s, leaves = ARRAY (SELECT unnest(leaves) UNION {nodes}"
+        f" EXCEPT {nodes} ORDER BY 1) WHERE id = %s",
+        [int(bool(dropping)), list(added), list(dropping), target.id],
+    )
 
 
 def forget(
@@ -114,9 +135,11 @@ def erase(connection: Connection, target: int, files: str = "true") -> int:
 def recheck(target: Target) -> str:
     """SQL that fails a span if the history or the stamp has changed, and holds off `judge` until it commits."""
     table = f"to_regclass({literal(target.name)})"
+    # The lock comes first: after waiting for a new partition's transaction, the check must see its catalog too.
     return (
-        f"SELECT fastclick.expect((SELECT epoch = {target.epoch} AND relation = {table} AND leaves = {leaves_of(table)}"
-        f" FROM fastclick.targets WHERE id = {target.id} FOR SHARE), '{STALE}')"
+        f"SELECT FROM fastclick.targets WHERE id = {target.id} FOR SHARE;"
+        f" SELECT fastclick.expect((SELECT epoch = {target.epoch} AND relation = {table}"
+        f" AND leaves = {leaves_of(table)} FROM fastclick.targets WHERE id = {target.id}), '{STALE}')"
     )
 
 
