@@ -53,8 +53,12 @@ def test_rival_runs_share_partitions_and_readers_hold_up_neither(site, dsn, monk
 
 @pytest.mark.parametrize("zone", ["Asia/Tehran", "America/Havana", "America/Santiago"])
 def test_days_are_cut_in_the_jobs_zone_also_where_clocks_change_at_midnight(site, zone):
-    job = site.file("j.yaml", f"zone: {zone}\noutputs:\n- {{name: t, time: at, columns: {{at: {{type: timestamptz}}}}}}")
-    days = [datetime(2022, month, day, tzinfo=UTC) for month, day in ((3, 12), (3, 21), (4, 2), (9, 10), (9, 21), (11, 5))]
+    job = site.file(
+        "j.yaml", f"zone: {zone}\noutputs:\n- {{name: t, time: at, columns: {{at: {{type: timestamptz}}}}}}"
+    )
+    days = [
+        datetime(2022, month, day, tzinfo=UTC) for month, day in ((3, 12), (3, 21), (4, 2), (9, 10), (9, 21), (11, 5))
+    ]
     times = [day + timedelta(minutes=30 * n) for day in days for n in range(96)]
     site.load("a.ndjson", [record(at=at) for at in times], job=job, partition_by="day")
     stored = site.rows("select at, tableoid::regclass::text from t order by 1")
@@ -95,7 +99,9 @@ def test_an_inferred_table_keeps_its_key_and_a_row_with_no_time_is_rejected(site
 
 def test_a_rollup_keeps_its_key(site):
     for name in "ab":
-        report = site.load(f"{name}.log", [hit(ago(40), size=ord(name)), hit(ago(1))], job="crawl", partition_by="month")
+        report = site.load(
+            f"{name}.log", [hit(ago(40), size=ord(name)), hit(ago(1))], job="crawl", partition_by="month"
+        )
     assert not report.notes
     assert site.rows("select sum(hits), count(*), count(distinct tableoid) from crawl_stats") == [(4, 2, 2)]
 
@@ -106,7 +112,9 @@ def test_a_users_table_gets_partitions_only_when_asked_and_around_its_own(site):
         " create table t_202403 partition of t for values from ('2024-03-10') to ('2024-03-20')"
     )
     assert site.load("a.ndjson", [record(at="2024-03-01 00:00", n=1)], table="t").rejected == 1
-    site.load("b.ndjson", [record(at=f"2024-03-{day} 00:00", n=2) for day in ("09", 10, 20)], table="t", partition_by="month")
+    site.load(
+        "b.ndjson", [record(at=f"2024-03-{day} 00:00", n=2) for day in ("09", 10, 20)], table="t", partition_by="month"
+    )
     assert site.rows(PARTITIONS) == ["t_202403", "t_202403_2", "t_202403_3"]
     assert site.rows(SPREAD.format("t")) == [(3, 3)]
 

@@ -71,7 +71,10 @@ outputs:
     total: {from: n, type: "numeric(9,2)", combine: sum}
 """,
     )
-    lines = [record(at=ago(9, hour), page="p", title=title, n=hour) for hour, title in ((9, "b"), (1, None), (2, "a"), (19, "c"))]
+    lines = [
+        record(at=ago(9, hour), page="p", title=title, n=hour)
+        for hour, title in ((9, "b"), (1, None), (2, "a"), (19, "c"))
+    ]
     site.load("a.ndjson", lines, job=job)
     run(job=job, daily=2)
     assert site.rows("select hour, title, low, high, total from t order by 1") == [
@@ -88,7 +91,9 @@ def test_whole_partitions_are_dropped_and_the_rest_deleted(site, run):
     site.load("a.log", [hit(ago(days)) for days in range(130)], partition_by="month")
     months = len({(ago(days).year, ago(days).month) for days in range(41, 130)} - {(ago(40).year, ago(40).month)})
     for dry_run in (True, False):
-        assert run(table="access_log", delete=40, dry_run=dry_run).tables["public.access_log"] == TablePruned(89, months)
+        assert run(table="access_log", delete=40, dry_run=dry_run).tables["public.access_log"] == TablePruned(
+            89, months
+        )
     assert site.rows("select min(timestamp), count(*) from access_log") == [(ago(40), 41)]
 
 
@@ -146,7 +151,10 @@ def test_rejects_and_runs_expire_only_by_their_own_ages(site, run):
 
 def test_mistakes_change_nothing(site, run):
     site.load("a.log", [hit(ago(9))])
-    for options, message in [({"delete": 1}, "--job or --table"), ({"job": "access", "delete": 1, "daily": 1}, "rollup")]:
+    for options, message in [
+        ({"delete": 1}, "--job or --table"),
+        ({"job": "access", "delete": 1, "daily": 1}, "rollup"),
+    ]:
         with pytest.raises(fastclick.UsageError, match=message):
             run(**options)
     assert run(job="access", delete=999_999 * 7).tables["public.access_log"].deleted == 0
