@@ -43,13 +43,13 @@ def test_every_discogs_dump_in_either_order(cli, db, write):
     formats = "<formats><format><descriptions><description>LP</description></descriptions></format></formats>"
     dumps = [
         f"<releases><release id='1'>{credit}{formats}</release></releases>",
-        "<artists><artist><id>7</id><name>Full</name><members><name id='8'/></members></artist></artists>",
+        "<artists><artist><id>7</id><name>F</name><members><name id='8'/></members></artist></artists>",
         f"<masters><master id='2'>{credit}<year>0</year></master></masters>",
-        "<labels><label><id>3</id><name>L</name><sublabels><label id='4'>S</label><label/></sublabels></label></labels>",
+        "<labels><label><id>3</id><sublabels><label id='4'>S</label><label/></sublabels></label></labels>",
     ]
     cli("load", *(write(f"{number}.xml", dump) for number, dump in enumerate(dumps)), "--job", "discogs")
     expected = {
-        "id, name FROM artists": [(7, "Full")],
+        "id, name FROM artists": [(7, "F")],
         "* FROM artist_members": [(7, 1, 8, None)],
         "id, year FROM masters": [(2, None)],
         "* FROM sublabels": [(3, 1, 4, "S")],
