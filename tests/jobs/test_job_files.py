@@ -4,8 +4,10 @@ import sys
 import pytest
 
 from fastclick import UsageError
+from fastclick.jobs import declared_outputs
 from fastclick.jobs.binder import MATCHING_JOBS
 from fastclick.jobs.jobfile import built_in_names, built_in_text, load_job, parse_job
+from fastclick.options import Options
 
 
 def mistakes(text):
@@ -18,6 +20,14 @@ def mistakes(text):
 def test_a_built_in_job_is_valid_and_equals_its_copy(name):
     assert parse_job("copy.yaml", built_in_text(name).encode()).job == load_job(name).job
     assert (name in MATCHING_JOBS) == bool(load_job(name).job.match)
+
+
+@pytest.mark.parametrize("name", built_in_names())
+def test_a_jobs_outputs_are_known_with_no_input(name):
+    declared = declared_outputs(Options.of(job=name), None)
+    assert [(each.name, list(each.key)) for each in declared] == [
+        (each.name, list(each.key)) for each in load_job(name).job.outputs
+    ]
 
 
 def test_all_mistakes_come_at_once_with_line_and_nearest_name():

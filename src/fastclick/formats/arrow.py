@@ -31,7 +31,7 @@ class _ArrowParser:
         return Parsed(block.num_rows, rows, rows + 1, selections, [], np.empty(0, np.int32), False, unused, [])
 
     def _select(self, batch: pa.RecordBatch, selection: Selection, unused: set[str]) -> Selected:
-        if selection.each is not None:
+        if selection.each is not None and batch.num_rows:
             raise UsageError("with an Arrow source, each takes no path; name a list column as each: {sql: COLUMN}")
         selected = Selected([], None, [], 0, 0)
         rest = dict(zip(batch.schema.names, batch.columns, strict=True))
