@@ -4,6 +4,8 @@ import json
 import sys
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
+from datetime import datetime
+from decimal import Decimal
 from itertools import chain
 from typing import TYPE_CHECKING, Annotated
 
@@ -43,14 +45,15 @@ def query(
     from fastclick.jobs.flags import where_conditions
     from fastclick.postgres import rollups
     from fastclick.postgres.connection import connect, friendly_errors
+    from fastclick.postgres.windows import parse_moment
 
     if as_csv and as_json:
         raise UsageError("give one of --csv and --json")
     question = rollups.Question(
         by=[name.strip() for name in by.split(",")] if by else [],
         where=where_conditions(Rules(where=where or ())),
-        start=rollups.parse_moment("--from", start),
-        end=rollups.parse_moment("--to", end),
+        start=None if start is None else parse_moment("--from", start),
+        end=None if end is None else parse_moment("--to", end),
         sort=sort,
         limit=limit,
     )
@@ -71,15 +74,16 @@ def query(
 
 
 def _print_bars(rows: list["Row"], columns: list[str], measure: str, most: int) -> None:
-    from decimal import Decimal
-
     from fastclick.cli.display import say
     from fastclick.cli.tables import print_table
 
     sizes = [float(row[measure]) if isinstance(row[measure], int | float | Decimal) else 0 for row in rows[:most]]
     largest = max(sizes, default=0)
     barred = [
-        {**row, "": _bar(size / largest if size > 0 else 0)} for row, size in zip(rows[:most], sizes, strict=True)
+        # Times stay in the job's zone, which is also that of --from and --to.
+        {name: str(value) if isinstance(value, datetime) else value for name, value in row.items()}
+        | {"": _bar(size / largest if size > 0 else 0)}
+        for row, size in zip(rows, sizes, strict=False)
     ]
     print_table(barred, [*columns, ""])
     if len(rows) > most:

@@ -36,11 +36,6 @@ def serve(
     from fastclick.cli.display import say
     from fastclick.web.settings import Settings
 
-    try:
-        from fastclick.web import app
-    except ModuleNotFoundError as error:
-        raise FastclickError(f"{error.name} is missing: pip install 'fastclick[web]'") from None
-
     given_token = _given_token()
     settings = Settings(
         dsn=dsn,
@@ -62,6 +57,10 @@ def serve(
             # A browser sends no fragment, so the token reaches no log.
             say(f"serving at {address}/login#{settings.token}\ntoken: {settings.token}")
 
+    try:
+        from fastclick.web import app
+    except ModuleNotFoundError as error:
+        raise FastclickError(f"{error.name} is missing: pip install 'fastclick[web]'") from None
     app.serve(settings, host, port, ready)
 
 

@@ -3,8 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
-from datetime import date, datetime, time
-from zoneinfo import ZoneInfo
+from datetime import date, datetime
 
 import psycopg
 from psycopg.rows import dict_row
@@ -13,9 +12,10 @@ from fastclick import jobs
 from fastclick.errors import DatabaseError, UsageError
 from fastclick.jobs.model import suggest
 from fastclick.options import Options
-from fastclick.postgres.catalog import Relation, find_table
+from fastclick.postgres.catalog import find_table
 from fastclick.postgres.connection import Connection, explain, literal, one, quote, transaction
 from fastclick.postgres.views import Row
+from fastclick.postgres.windows import Clock
 from fastclick.tables import Output
 
 INTEGERS = ("int2", "int4", "int8")
@@ -36,7 +36,7 @@ class Cube:
     table: str
     axes: Mapping[str, Term]
     measures: Mapping[str, Term]
-    time: tuple[Term, ...]  # a timestamp, or a date, or a date and an hour
+    clock: Clock | None
     zone: str
 
 
@@ -66,10 +66,10 @@ def find_cube(connection: Connection, options: Options) -> Cube:
             measures[column.name] = Term(f"{combine}({name})", kind)
         else:
             axes[column.name] = Term(name, kind) if kind in _PLAIN else Term(f"{name}::text", "text")
-    time = _time_terms(relation, output)
-    if time and time[0].kind in _MOMENTS and "date" not in measures:
-        axes.setdefault("date", Term(f"{time[0].sql}::date", "date"))
-    return Cube(relation.name, axes, measures or {"rows": Term("count(*)", "int8")}, time, output.zone)
+    clock = Clock.of(output, {column.name: column.type.kind for column in relation.columns})
+    if clock and clock.kinds[0] in _MOMENTS and "date" not in measures:
+        axes.setdefault("date", Term(f"{quote(clock.names[0])}::date", "date"))
+    return Cube(relation.name, axes, measures or {"rows": Term("count(*)", "int8")}, clock, output.zone)
 
 
 def _output(options: Options) -> Output:
@@ -86,23 +86,9 @@ def _output(options: Options) -> Output:
     return by_table[table]
 
 
-def _time_terms(relation: Relation, output: Output) -> tuple[Term, ...]:
-    kinds = {column.name: column.type.kind for column in relation.columns}
-    if not set(output.time) <= set(kinds):
-        return ()
-    return tuple(Term(quote(name), kinds[name]) for name in output.time)
-
-
-def parse_moment(flag: str, text: str | None) -> datetime | None:
-    try:
-        return None if text is None else datetime.fromisoformat(text)
-    except ValueError:
-        raise UsageError(f"{flag} expects a date or time such as 2024-03-05 or 2024-03-05T14:00: {text!r}") from None
-
-
 def last_day(connection: Connection, cube: Cube) -> date | None:
     """The latest day with rows, but not after today: one wrong clock must not hide all the others."""
-    column = _time_of(cube)[0].sql
+    column = quote(_clock(cube).names[0])
     with _in_zone(connection, cube):
         day: date | None = one(
             connection, f"SELECT max({column})::date FROM {cube.table} WHERE {column} < current_date + 1"
@@ -140,7 +126,8 @@ def _statement(cube: Cube, question: Question) -> str:
     order = _order(cube, shown, question.sort)
     columns = ", ".join(f"{term.sql} AS {quote(name)}" for name, term in {**shown, **cube.measures}.items())
     tests = [_test(_term("axis", name, cube.axes), values) for name, values in question.where.items()]
-    tests += [_bound(cube, sign, moment) for sign, moment in ((">=", question.start), ("<", question.end)) if moment]
+    if question.start or question.end:
+        tests.append(_clock(cube).window(question.start, question.end))
     return (
         f"SELECT {columns} FROM {cube.table} WHERE {' AND '.join(tests) or 'true'}"
         f" GROUP BY {groups} ORDER BY {order} LIMIT {literal(question.limit)}"
@@ -156,7 +143,7 @@ def _term(what: str, name: str, among: Mapping[str, Term]) -> Term:
 def _order(cube: Cube, shown: Mapping[str, Term], sort: str | None) -> str:
     """Largest first, but a question about time alone reads in the order of time."""
     if sort is None:
-        of_time = all(term in cube.time or term.kind == "date" for term in shown.values())
+        of_time = set(shown) <= {"date", *(cube.clock.names if cube.clock else ())}
         sort = next(iter(shown if shown and of_time else cube.measures))
     _term("column to sort by", sort, {**shown, **cube.measures})
     first = f"{quote(sort)} DESC NULLS LAST" if sort in cube.measures else quote(sort)
@@ -173,21 +160,7 @@ def _test(axis: Term, values: Sequence[str] | None) -> str:
     return f"({' OR '.join(f'{axis.sql} = {literal(value)}' if value else empty for value in values)})"
 
 
-def _time_of(cube: Cube) -> tuple[Term, ...]:
-    if not cube.time:
+def _clock(cube: Cube) -> Clock:
+    if cube.clock is None:
         raise UsageError(f"{cube.table} has no time to cut by: the job's `time` must name its columns")
-    return cube.time
-
-
-def _bound(cube: Cube, sign: str, moment: datetime) -> str:
-    first, *hour = _time_of(cube)
-    zone = ZoneInfo(cube.zone)
-    moment = moment.astimezone(zone) if moment.tzinfo else moment.replace(tzinfo=zone)
-    if first.kind in _MOMENTS:
-        return f"{first.sql} {sign} {literal(moment)}"
-    if moment.time() != time(moment.hour if hour else 0):
-        unit = "hour" if hour else "day"
-        raise UsageError(f"{cube.table} is summed by the {unit} in {cube.zone}, and cannot be cut at {moment:%H:%M:%S}")
-    if not moment.hour:
-        return f"{first.sql} {sign} {literal(moment.date())}"
-    return f"({first.sql}, {hour[0].sql}) {sign} ({literal(moment.date())}, {moment.hour})"
+    return cube.clock

@@ -6,6 +6,7 @@ from uuid import UUID
 
 from fastapi import APIRouter, Query, Request, Response
 from fastapi.responses import StreamingResponse
+from pydantic import BaseModel, Field
 
 from fastclick.postgres.views import LedgerView, Row, Scope, open_ledger, original_bytes
 from fastclick.web import guard, imports, queue, uploads
@@ -17,6 +18,13 @@ DOWNLOAD_PIECE = 256 << 10
 Limit = Annotated[int, Query(ge=1, le=1000)]
 
 router = APIRouter(prefix="/api")
+
+
+class Retry(BaseModel, extra="forbid"):
+    table: Annotated[Text, Field(min_length=1)]
+    run: int | None = None
+    time_format: Text = ""
+    overwrite: bool = False
 
 
 def scope_of(table: str | None, run: int | None) -> Scope:
@@ -121,7 +129,7 @@ def download_rejects(settings: Given, table: Text | None = None, run: int | None
 
 
 @router.post("/rejects/retry", status_code=202)
-def retry_rejects(db: Database, table: Text, run: int | None = None, overwrite: bool = False) -> Row:
-    if not count_rejects(db, table, run):
+def retry_rejects(db: Database, given: Retry) -> Row:
+    if not count_rejects(db, given.table, given.run):
         raise Refusal(404, "there are no such rejects")
-    return queue.add(db, "retry", f"Retry of {table}", {"table": table, "run": run, "overwrite": overwrite})
+    return queue.add(db, "retry", f"Retry of {given.table}", given.model_dump())

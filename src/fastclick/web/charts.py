@@ -8,7 +8,7 @@ from typing import NamedTuple
 from fastclick.postgres.views import Row
 
 MOST_LABELS = 5
-FEWEST_SLOTS = 7  # a few bars must not grow as wide as the page
+FEWEST_SLOTS = 14  # a few bars must not grow as wide as the page
 _GAP = 0.22  # of a slot
 
 
@@ -51,9 +51,11 @@ def bar_chart(rows: Sequence[Row], series: Sequence[str]) -> Chart:
                 yield Block(name, (top - below) * unit, -value * unit)
                 below += value
 
-    slot, every = 100 / max(len(rows), FEWEST_SLOTS), math.ceil(len(rows) / MOST_LABELS)
+    slots = max(len(rows), FEWEST_SLOTS)
+    slot, every = 100 / slots, math.ceil(slots / MOST_LABELS)
+    first_label = min(every // 2, len(rows) - 1)
     bars = [
-        Bar(row, (place + _GAP / 2) * slot, list(blocks(stack)), place % every == every // 2)
+        Bar(row, (place + _GAP / 2) * slot, list(blocks(stack)), place % every == first_label)
         for place, (row, stack) in enumerate(zip(rows, values, strict=True))
     ]
     return Chart(bars, slot * (1 - _GAP), [(number * step, (top - number * step) * unit) for number in steps])

@@ -2,7 +2,7 @@
 
 from typing import Annotated
 
-from pydantic import BaseModel, ConfigDict, StringConstraints
+from pydantic import BaseModel, StringConstraints
 
 from fastclick import jobs
 from fastclick.errors import UsageError
@@ -14,10 +14,8 @@ from fastclick.web.settings import Settings
 Text = Annotated[str, StringConstraints(strip_whitespace=True, max_length=2000, pattern=r"^[^\x00]*$")]
 
 
-class Choices(BaseModel):
+class Choices(BaseModel, extra="forbid"):
     """Named as the flags are. An empty one is left to detection, or to the job."""
-
-    model_config = ConfigDict(extra="forbid")
 
     job: Text = ""
     table: Text = ""

@@ -114,6 +114,7 @@ def show_results(
     table: str | None = None,
     first: date | None = None,
     last: date | None = None,
+    long: bool = False,
 ) -> HTMLResponse:
     tables = results.tables_for(db, job)
     if table is not None and table not in tables:
@@ -121,5 +122,5 @@ def show_results(
     if not tables:
         return render(request, "no_results", job=job)
     part = results.slice_of(db, job, table or tables[0], first, last, request.query_params)
-    numbers = results.clicks(part) if job == "clicks" else results.crawl(part)
+    numbers = (results.clicks if job == "clicks" else results.crawl)(part, long)
     return render(request, job, part=part, tables=tables, **numbers)

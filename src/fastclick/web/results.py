@@ -17,8 +17,8 @@ from fastclick.postgres.views import Row
 DEFAULT_DAYS = 30
 MOST_DAYS = 366
 TOP = 10
-TOP_BOTS = 25
-TOP_URLS = 50
+TOP_OF_CRAWL = 25
+LONG_LIST = 1000
 STATUS_COLUMNS = 7
 STATUS_CLASSES = ("2xx", "3xx", "4xx", "5xx", "other")
 
@@ -77,8 +77,8 @@ def slice_of(
     return Slice(connection, cube, first, last, {name: [given[name]] for name in FILTERS[job] if name in given})
 
 
-def clicks(part: Slice) -> dict[str, Any]:
-    axes = part.cube.axes
+def clicks(part: Slice, long: bool) -> dict[str, Any]:
+    axes, most = part.cube.axes, LONG_LIST if long else TOP
     paid = "conversion_value" in axes and axes["conversion_value"].kind != "text"
     measures = {
         "clicks": Term("count(*)", "int8"),
@@ -90,14 +90,16 @@ def clicks(part: Slice) -> dict[str, Any]:
     days = [found.get(day) or {"date": day, **dict.fromkeys(measures, 0)} for day in part.days]
     return {
         "total": {name: sum(day[name] for day in days) for name in measures},
+        "most": most,
         "days": days,
-        "top": {name: part.ask(name, limit=TOP) for name in FILTERS["clicks"] if name in axes},
+        "top": {name: part.ask(name, limit=most) for name in FILTERS["clicks"] if name in axes},
     }
 
 
-def crawl(part: Slice) -> dict[str, Any]:
+def crawl(part: Slice, long: bool) -> dict[str, Any]:
     """Of crawlers alone, unless the page asks for people, who have no bot's name."""
     part = replace(part, where={"bot": None, **part.where})
+    most = LONG_LIST if long else TOP_OF_CRAWL
     by_day: dict[date, Counter[str]] = defaultdict(Counter)
     for row in part.ask("date", "status", limit=MOST_DAYS * 1000):
         by_day[row["date"]][status_class(row["status"])] += row["hits"]
@@ -108,11 +110,12 @@ def crawl(part: Slice) -> dict[str, Any]:
     statuses = sorted(status for status, _ in sum(by_bot.values(), Counter[int]()).most_common(STATUS_COLUMNS))
     total = sum(by_day.values(), Counter[str]())
     return {
-        "total": {"hits": total.total(), "bots": len(bots), **{name: total[name] for name in STATUS_CLASSES}},
+        "total": {"hits": total.total(), **{name: total[name] for name in STATUS_CLASSES}},
         "days": [{"date": day, **{name: by_day[day][name] for name in STATUS_CLASSES}} for day in part.days],
+        "most": most,
         "statuses": statuses,
-        "bots": [{"bot": bot, "hits": hits.total(), "statuses": dict(hits)} for bot, hits in bots[:TOP_BOTS]],
-        "urls": part.ask("url", "status", limit=TOP_URLS),
+        "bots": [{"bot": bot, "hits": hits.total(), "statuses": dict(hits)} for bot, hits in bots[:most]],
+        "urls": part.ask("url", "status", limit=most),
         "projects": part.ask("project", limit=TOP) if "project" in part.cube.axes else [],
     }
 

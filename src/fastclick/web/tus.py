@@ -8,7 +8,8 @@ import base64
 import json
 import re
 from contextlib import suppress
-from typing import Annotated, BinaryIO
+from pathlib import Path
+from typing import Annotated
 from uuid import UUID
 
 from fastapi import APIRouter, Depends, Header, Request, Response
@@ -76,7 +77,7 @@ async def append(request: Request, settings: Given, id: UUID, upload_offset: Cou
         raise Refusal(409, f"the upload is at offset {position}")
     if position < upload["size"]:
         with suppress(ClientDisconnect):
-            await _receive(request, settings, upload, position)
+            await _receive(request, uploads.path_of(settings, upload), position, upload["size"])
     _, position = await run_in_threadpool(_settle, settings, id)
     return _reply(204, upload_offset=position)
 
@@ -87,21 +88,23 @@ def terminate(db: Database, settings: Given, id: UUID) -> Response:
     return _reply(204)
 
 
-async def _receive(request: Request, settings: Settings, upload: Row, position: int) -> None:
+async def _receive(request: Request, path: Path, position: int, size: int) -> None:
+    async for chunk in request.stream():
+        if position + len(chunk) > size:
+            raise Refusal(413, "that is more than the upload's length")
+        if chunk:
+            await run_in_threadpool(_write, path, position, chunk)
+            position += len(chunk)
+
+
+def _write(path: Path, position: int, chunk: bytes) -> None:
+    # Were a hanging request to hold the file open, the load would take it for unfinished and keep back its last line.
     try:
-        with uploads.path_of(settings, upload).open("r+b") as file:
+        with path.open("r+b") as file:
             file.seek(position)
-            async for chunk in request.stream():
-                if file.tell() + len(chunk) > upload["size"]:
-                    raise Refusal(413, "that is more than the upload's length")
-                await run_in_threadpool(_write, file, chunk)
+            file.write(chunk)
     except OSError as error:
         raise Refusal(507, f"the upload cannot be stored: {error.strerror}") from None
-
-
-def _write(file: BinaryIO, chunk: bytes) -> None:
-    file.write(chunk)
-    file.flush()  # the file's size is the offset that a resuming client is told
 
 
 def _settle(settings: Settings, id: UUID) -> tuple[Row, int]:

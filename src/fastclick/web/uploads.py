@@ -20,8 +20,8 @@ from fastclick.web.store import Refusal, required, rows
 
 ABANDONED_SECONDS = 2 * 24 * 3600
 
-_LOADED = """(SELECT status FROM fastclick.tasks WHERE upload = u.id ORDER BY id DESC LIMIT 1)
-    IN ('ok', 'ok_with_rejects', 'skipped')"""
+_LAST_STATUS = "(SELECT status FROM fastclick.tasks WHERE upload = u.id ORDER BY id DESC LIMIT 1)"
+_LOADED = f"{_LAST_STATUS} IN ('ok', 'ok_with_rejects', 'skipped')"
 
 
 def path_of(settings: Settings, upload: Row) -> Path:
@@ -51,25 +51,33 @@ def disk_used(connection: Connection) -> int:
 
 
 def begin(connection: Connection, settings: Settings, name: str, size: int, sha256: str, choices: Choices) -> Row:
-    """The same content with the same choices is the same upload: it goes on, or if it is all here, is queued again."""
+    """Content that is here already, whole or in part, is not sent again."""
     options = choices.resolve(connection, settings)
     if size > settings.max_upload:
         raise Refusal(413, f"an upload may have {size_text(settings.max_upload)}, and this has {size_text(size)}")
     _take_turn(connection)
-    same = [size, sha256, choices.model_dump_json()]
-    for known in rows(connection, "SELECT * FROM fastclick.uploads WHERE (size, sha256, choices) = (%s, %s, %s)", same):
+    chosen = [choices.model_dump_json(), jobs.keeps_raw(options.rules)]
+    # A whole upload that no task is using may take other choices: that is how a wrong one is put right.
+    for known in rows(
+        connection,
+        "SELECT * FROM fastclick.uploads u WHERE (size, sha256) = (%s, %s) AND (choices = %s"
+        f" OR complete AND {_LAST_STATUS} NOT IN ('waiting', 'running')) ORDER BY choices = %s DESC",
+        [size, sha256, chosen[0], chosen[0]],
+    ):
         if (arrived := received(settings, known)) is None:
             delete(connection, settings, known)
             continue
+        query = "UPDATE fastclick.uploads SET (choices, keep) = (%s, %s) WHERE id = %s RETURNING *"
+        (upload,) = rows(connection, query, [*chosen, known["id"]])
         if arrived == size:
-            enqueue(connection, known, name)
-        return known
+            enqueue(connection, upload, name)
+        return upload
     _make_room(connection, settings, size)
     (upload,) = rows(
         connection,
-        "INSERT INTO fastclick.uploads (size, sha256, choices, id, name, keep)"
+        "INSERT INTO fastclick.uploads (choices, keep, size, sha256, id, name)"
         " VALUES (%s, %s, %s, %s, %s, %s) RETURNING *",
-        [*same, uuid4(), storable(connection, name), jobs.keeps_raw(options.rules)],
+        [*chosen, size, sha256, uuid4(), storable(connection, name)],
     )
     path_of(settings, upload).touch(0o600)
     if not size:

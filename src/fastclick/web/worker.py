@@ -47,7 +47,11 @@ def work(settings: Settings, task: Row) -> None:
 def _run(link: Link, settings: Settings, task: Row, note_run: Callable[[object], None], report: Report) -> None:
     request = task["request"]
     if task["kind"] == "retry":
-        return run_retry(Scope([request["table"]], request["run"]), request["overwrite"], link.dsn, Options(), report)
+        scope, options = (
+            Scope([request["table"]], request["run"]),
+            Options.of(time_format=request["time_format"] or None),
+        )
+        return run_retry(scope, request["overwrite"], link.dsn, options, report)
     options = link.call(Choices(**request["choices"]).resolve, settings)
     source: object
     if task["kind"] == "import":

@@ -1,8 +1,11 @@
 // Buttons and forms call the JSON API. What comes back is only ever shown through textContent.
 
+const REFRESH_MS = 1500;
+const JSON_BODY = { "Content-Type": "application/json" };
+
 const byId = (id) => document.getElementById(id);
 
-export function complain(message) {
+function complain(message) {
   const problem = byId("problem");
   problem.textContent = message;
   problem.hidden = !message;
@@ -27,9 +30,11 @@ export async function call(method, path, headers, body) {
   return response;
 }
 
-/** Runs `work` in place of submitting the form, and shows what it throws. */
-export function onSubmit(form, work) {
-  form?.addEventListener("submit", async (event) => {
+/** Runs `work` in place of submitting a form, also one that appears later, and shows what it throws. */
+export function onSubmit(selector, work) {
+  document.addEventListener("submit", async (event) => {
+    const form = event.target;
+    if (!form.matches(selector)) return;
     event.preventDefault();
     const button = form.querySelector("button");
     complain("");
@@ -66,12 +71,25 @@ document.addEventListener("htmx:after:request", (event) => {
   else refresh();
 });
 
+setInterval(() => !document.hidden && document.querySelector("[data-changing]") && refresh(), REFRESH_MS);
+
 document.addEventListener("htmx:error", () => (byId("offline").hidden = false));
 
-onSubmit(byId("import"), async (form) => {
+onSubmit("#import", async (form) => {
   const [method, path] = form.dataset.id ? ["PUT", `/api/imports/${form.dataset.id}`] : ["POST", "/api/imports"];
-  await call(method, path, { "Content-Type": "application/json" }, JSON.stringify(fieldsOf(form)));
+  await call(method, path, JSON_BODY, JSON.stringify(fieldsOf(form)));
   location.assign("/");
+});
+
+onSubmit(".retry", async ({ dataset, elements }) => {
+  const retry = {
+    table: dataset.table,
+    run: dataset.run || null,
+    time_format: elements.time_format.value,
+    overwrite: elements.overwrite.checked,
+  };
+  await call("POST", "/api/rejects/retry", JSON_BODY, JSON.stringify(retry));
+  refresh();
 });
 
 byId("presets")?.addEventListener("change", ({ target }) => {
@@ -80,7 +98,7 @@ byId("presets")?.addEventListener("change", ({ target }) => {
 });
 
 const login = byId("login");
-onSubmit(login, async (form) => {
+onSubmit("#login", async (form) => {
   await call("POST", "/api/session", { Authorization: `Bearer ${form.elements.token.value.trim()}` });
   location.replace("/");
 });

@@ -64,7 +64,7 @@ function send(file, uploadUrl) {
   });
 }
 
-onSubmit(form, async () => {
+onSubmit("#upload", async () => {
   const options = fieldsOf(form);
   sending.hidden = false;
   try {
