@@ -30,17 +30,15 @@ _CADDY_START = re.compile(rb'[^{\n]*\{ ?"level": ?"\w+", ?"ts":')
 _CADDY_SIGN = re.compile(rb'"logger": ?"(?:http\.log\.|http\.auto_https|admin"|tls\.cache)|"msg": ?"handled request"')
 _CADDY_ACCESS = re.compile(rb'"logger": ?"http\.log\.access')
 _CLOUDFLARE_KEY = re.compile(rb'[{,]\s*"(Edge(?:Start|End)Timestamp|ClientRequest(?:URI|Path))"\s*:')
-# Every line format has a time that this finds, so other text needs no closer look.
-_LOG_SIGN = re.compile(rb"\[\d\d/\w{3}/\d{4}:|\d\d:\d\d:\d\d[.\dZ]*[ \t]| \w+/\d{3} ")
 
 
 class _Fit(NamedTuple):
     """How well a layout suits the sample; the greatest is the best."""
 
     matched: int  # lines
-    explained: int  # known fields in them, less those that they lack
+    explained: int  # the optional fields that they have, less those that they lack
     first_reach: int  # bytes of the first line that matched
-    first_step: int  # the field at which it stopped
+    first_step: int  # the field at which it stopped; -1 if it matched
 
 
 def named(head: bytes, start: int, final: bool, reading: Reading) -> Format:
@@ -87,9 +85,9 @@ def detect(head: bytes, start: int, final: bool, reading: Reading) -> Format:
     if prefixed := detect_json_log(head, start, reading):
         return prefixed
     sample = _sample(head, start, final)
-    if reading.delimiter is None and any(map(_LOG_SIGN.search, sample)):
+    if reading.delimiter is None:
         name, fit = _best(_detectable(), sample)
-        if 2 * fit.matched >= len(sample) or fit.matched and fit.first_step < 0:
+        if fit.matched and (2 * fit.matched >= len(sample) or fit.first_step < 0):
             return _preset(name, newline, reading) if name in PRESETS else _w3c(name, newline, reading)
     if table := csv.detect(head, start, final, reading):
         return table
@@ -115,18 +113,9 @@ def _sample(head: bytes, start: int, final: bool) -> list[bytes]:
 
 
 def _best(layouts: dict[str, Layout], sample: list[bytes]) -> tuple[str, _Fit]:
-    fits = {name: _fit(layout, sample) for name, layout in layouts.items()}
-    best = max(fits, key=lambda name: fits[name][:3])
-    return best, fits[best]
-
-
-def _fit(layout: Layout, sample: list[bytes]) -> _Fit:
-    results = layout.matcher.probe(sample)
-    counts = [count for count, _ in results if count >= 0]
-    complete = layout.complete
-    explained = sum(complete if count >= complete else 2 * count - complete for count in counts)
-    step, reach = results[0] if results else (0, 0)
-    return _Fit(len(counts), explained, reach, ~step)
+    fits = [(name, layout.matcher.probe(sample)) for name, layout in layouts.items()]
+    name, fit = max(fits, key=lambda each: each[1][:3])
+    return name, _Fit(*fit)
 
 
 @lru_cache(maxsize=64)
@@ -177,7 +166,7 @@ def _unknown_format(sample: list[bytes]) -> InputError:
     advice = "Describe the lines with --format 'apache:...', 'nginx:...' or 'goaccess:...', or use --format csv"
     if not sample:
         return InputError(f"unknown format: the file has only comments. {advice}")
-    fits = {name: _fit(layout, sample[:1]) for name, layout in _detectable().items()}
+    fits = {name: _Fit(*layout.matcher.probe(sample[:1])) for name, layout in _detectable().items()}
     name = max(fits, key=lambda each: _evidence(_detectable()[each], fits[each]))
     fit = fits[name]
     if fit.matched:

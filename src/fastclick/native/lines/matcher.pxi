@@ -133,27 +133,26 @@ cdef class LineMatcher:
         free(self.steps)
 
     def probe(self, list lines):
-        """For detection. Per line: the fields that it has or, if it does not match, ~(the step that failed); and
-        how many of its bytes were matched."""
+        """How well the layout suits some lines, as formats.lines._Fit has it."""
         cdef LineState line
         cdef Value time
         cdef const uint8_t* start
         cdef bytes text
-        results = []
+        cdef Py_ssize_t matched = 0, explained = 0, reach = -1, step = -1
         line.flags = 0
         line.cells = <Value*>allocate(self.count, sizeof(Value))
-        try:
-            for text in lines:
-                start = text
-                line.end = start + len(text)
-                self.start_block(&line, line.end, c"\n")
-                if self.match(&line, start, &time):
-                    results.append((line.count, len(text)))
-                else:
-                    results.append((~line.failed_step, line.failed_at - start))
-        finally:
-            free(line.cells)
-        return results
+        for text in lines:
+            start = text
+            line.end = start + len(text)
+            self.start_block(&line, line.end, c"\n")
+            if self.match(&line, start, &time):
+                matched += 1
+                explained += self.complete - self.required - 2 * max(self.complete - line.count, 0)
+                reach = len(text) if reach < 0 else reach
+            elif reach < 0:
+                reach, step = line.failed_at - start, line.failed_step
+        free(line.cells)
+        return matched, explained, reach, step
 
     cdef void start_block(self, LineState* line, const uint8_t* end, uint8_t newline) noexcept nogil:
         """Both scanners stop at line ends, or a byte that never comes would cost a whole block for each line."""
