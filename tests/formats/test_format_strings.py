@@ -1,8 +1,22 @@
+import random
+
 import pytest
 from blockwise import read
-from log_samples import AT, COMBINED, SAMPLES, has, one_row
+from log_samples import ACCESS, AT, COMBINED, SAMPLES, has, one_row
 
 from fastclick.errors import UsageError
+
+NGINX = [
+    ("$remote_addr", "10.0.0.1, ::1"), ("$remote_user", "a b"), ("$time_local", "05/Mar/2024:10:00:00 +0000"),
+    ("$request", "GET /a?b HTTP/1.1"), ("$status", "200"), ("$bytes_sent", "-"), ("$http_referer", r"a\"b"),
+    ("$upstream_addr", "a : b"), ("$request_time", "0.5"), ("$host$request_uri", "h:1/a"), ("$args", ""),
+]  # fmt: skip
+FIELDS = {
+    "nginx:": NGINX,
+    "nginx:escape=json ": NGINX,
+    "nginx:escape=none ": NGINX,
+    "goaccess:": [("%h:%^", "::1:80"), ("%^", "x"), ("%d:%t", "05/Mar/2024:10:00:00"), ("%u", "a b"), ("%m", "GET")],
+}
 
 
 @pytest.mark.parametrize(
@@ -129,3 +143,27 @@ def test_nginx_formats_that_look_like_json(escape, logged, meant):
 def test_mistakes_in_a_format_string(format, message):
     with pytest.raises(UsageError, match=message):
         read(COMBINED, format=format)
+
+
+def check_random_format(seed):
+    rng = random.Random(seed)
+    dialect, fields = rng.choice(list(FIELDS.items()))
+    format, values = "", []
+    for field, value in rng.choices(fields, k=rng.randint(1, 6)):
+        opening, closing = rng.choice([("", ""), ("", ""), '""', "[]"])
+        gap = rng.choice([" ", " ", " ", "\t", "|", " - ", ", ", ":", '"', "é"])
+        format += opening + field + closing + gap
+        values += [opening, value, closing, gap]
+    noise = ['"', '""', "\\", " ", "  ", "\t", "-", ",", " : ", "]", "|", "", "\r", "\0", "\\u12", "?"]
+    lines = [
+        "".join(rng.choice(noise) + each[: rng.randrange(9)] if rng.random() < 0.07 else each for each in values[:-1])
+        for _ in range(20)
+    ]
+    text, format = "\n".join(["x", *lines]), dialect + format[: -len(gap)]
+    # Blocks of about a line take the tokenizer's general path, and the whole text its fast one.
+    assert read(text, ACCESS, format=format, block=23) == read(text, ACCESS, format=format), format
+
+
+def test_both_paths_of_the_tokenizer_agree_on_any_format():
+    for seed in range(300):
+        check_random_format(seed)

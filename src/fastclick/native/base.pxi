@@ -67,6 +67,7 @@ cdef enum ValueFlags:
     DAY = 16    # a NAIVE INSTANT that had no time of day
     RAW = 32    # a STRING of bytes, which a bytea column takes as they are
     LATE = 64   # an INSTANT written as 24:00:00 or 23:59:60, whose date is that of the day that it ends
+    IPV4 = 128  # a PADDED STRING that has passed quick_ipv4
 
 
 cdef struct Value:

@@ -181,13 +181,17 @@ cdef class LogFields:
 
     cdef inline int set_address(self, RecordParser parser) except -1 nogil:
         cdef const Value* client = self.slot(LOG_CLIENT)
-        cdef bint same = is_address(client.data, client.size, client.flags)
-        if same:
-            self.slot(LOG_CLIENT_IP)[0] = client[0]
+        cdef Value* address = self.slot(LOG_CLIENT_IP)
+        cdef uint8_t octets[4]
+        if client.flags & PADDED and quick_ipv4(client.data, client.size, octets):
+            address.data, address.size = client.data, client.size
+            address.kind, address.flags = STRING, client.flags | IPV4
+        elif is_address(client.data, client.size):
+            set_part(address, client, client.data, client.data + client.size)
         else:
-            find_address(client, self.slot(LOG_CLIENT_IP))
+            find_address(client, address)
         if self.address_replaces_client:
-            parser.list_slot(1 + LOG_CLIENT, not same)
+            parser.list_slot(1 + LOG_CLIENT, address.kind == ABSENT or address.size != client.size)
         return 0
 
     cdef inline int complete_uri(self, RecordParser parser) except -1 nogil:

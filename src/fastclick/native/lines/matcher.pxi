@@ -250,8 +250,7 @@ cdef class LineMatcher:
         cdef const uint8_t* start
         cdef const uint8_t* stop
         cdef const uint8_t* after
-        cdef uint8_t flags = line.flags, gap = self.gap
-        cdef int traits
+        cdef int flags = line.flags, gap = self.gap, traits
         cdef bint quoted
         while likely(step < last and step.mask):
             traits = step.traits
@@ -263,13 +262,16 @@ cdef class LineMatcher:
                     break
             elif unlikely(traits & STEP_QUOTED or <uint8_t>step.word == c'"'):
                 break
+            elif p[0] == c"-" and p[1] == <uint8_t>step.word and p + 2 < end and not traits & STEP_LIST:
+                stop = p + 1  # the next step need not wait for a search
             else:
                 stop = min(scan(&line.gaps, p), end) if <uint8_t>step.word == gap else first_of(p, end, step.word)
                 if traits & STEP_LIST and unlikely(stop == p or (stop - 1)[0] == c"," or stop[1] == c":"):
                     break
             if traits & (STEP_NUMBER | STEP_WORD | STEP_USER) and unlikely(not has_plain_shape(traits, start, stop)):
                 break
-            cell[0] = Value(start, stop - start, STRING * (not is_no_value(start, stop - start)), flags, quoted)
+            cell.data, cell.size, cell.micros = start, stop - start, quoted
+            cell.kind, cell.flags = STRING * (stop - start > (start[0] == c"-")), flags
             after = stop + quoted
             if after == end and not step.closing:
                 at[0] = NULL
@@ -403,7 +405,7 @@ cdef inline bint continues_list(const uint8_t* start, const uint8_t* p, const ui
 cdef bint is_followed_by_peer(const Value* cell, const uint8_t* end) noexcept nogil:
     """Whether the cell is a list of forwarded addresses, with one more after a space."""
     cdef const uint8_t* peer = cell.data + cell.size + 1
-    return memchr(cell.data, c",", cell.size) != NULL and is_address(peer, first_of(peer, end, c" ") - peer, 0)
+    return memchr(cell.data, c",", cell.size) != NULL and is_address(peer, first_of(peer, end, c" ") - peer)
 
 
 cdef void note_failure(LineState* line, int step, const uint8_t* at, bint unclosed) noexcept nogil:

@@ -36,10 +36,8 @@ cdef inline bint separates_addresses(uint8_t byte) noexcept nogil:
     return byte == c"," or byte == c" " or byte == c'"' or byte == c"[" or byte == c"]"
 
 
-cdef inline bint is_address(const uint8_t* data, Py_ssize_t size, int flags) noexcept nogil:
+cdef inline bint is_address(const uint8_t* data, Py_ssize_t size) noexcept nogil:
     cdef uint8_t octets[16]
-    if flags & PADDED and quick_ipv4(data, size, octets):
-        return True
     return read_ipv6(data, data + size, octets) or read_ipv4(data, data + size, octets)
 
 
@@ -89,6 +87,7 @@ cdef inline bint is_protocol(const uint8_t* p, const uint8_t* end) noexcept nogi
 cdef inline const uint8_t* after_scheme(const uint8_t* p, const uint8_t* end) noexcept nogil:
     """What follows `scheme://`, else NULL."""
     cdef const uint8_t* start = p
+    p += 4 if end - p > 4 and memcmp(p, b"http", 4) == 0 else 0
     while p < end and is_capital(p[0] & ~32):
         p += 1
     return p + 3 if p > start and end - p >= 3 and memcmp(p, b"://", 3) == 0 else NULL

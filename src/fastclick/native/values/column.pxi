@@ -256,16 +256,22 @@ cdef int append_typed(Column* column, const Value* value) noexcept nogil:
             done = quick_decimal(column, value)
         elif form <= AS_INT8:
             done = quick_integer(column, value)
+        elif form == AS_FLOAT8:
+            done = quick_double(column, value)
         elif value.flags & PADDED:
             if form == AS_INET:
-                if quick_ipv4(value.data, value.size, octets) and append_plain(column, value.data, value.size):
-                    return 0
+                if value.flags & IPV4 or quick_ipv4(value.data, value.size, octets):
+                    if append_plain(column, value.data, value.size):
+                        return 0
             elif value.size <= column.plain and is_clean(value.data, value.size):
                 if append_plain(column, value.data, value.size):
                     return 0
     elif value.kind == ABSENT:
         column_append_null(column)
         return 0
+    elif value.kind == INSTANT and form == AS_TIMESTAMPTZ and column.length < 0 and not value.flags & NAIVE:
+        (<int64_t*>column.slots.data)[column.rows] = value.micros
+        done = True
     if not done:
         return append_stored(column, value)
     column.rows += 1

@@ -30,6 +30,18 @@ cdef inline const uint8_t* add_digits(const uint8_t* p, const uint8_t* end, uint
     return p
 
 
+cdef inline bint few_digits(const uint8_t* p, int size, uint64_t* number) noexcept nogil:
+    """Reads eight bytes, of which the first `size` count, with no loop whose end would be mispredicted."""
+    cdef uint64_t word = (load_word(p) ^ 0x3030303030303030ULL) << (64 - 8 * size)
+    if (word | (word + 0x7676767676767676ULL)) & 0x8080808080808080ULL:
+        return False
+    # Neighbouring digits join into pairs, pairs into fours, and those into one number.
+    word = (word * 10 + (word >> 8)) & 0x00FF00FF00FF00FFULL
+    word = (word * 100 + (word >> 16)) & 0x0000FFFF0000FFFFULL
+    number[0] = (word * 10000 + (word >> 32)) & 0xFFFFFFFFULL
+    return True
+
+
 cdef inline bint has_leading_zero(const uint8_t* p, const uint8_t* end) noexcept nogil:
     return end - p > 1 and p[0] == c'0' and is_digit(p[1])
 
@@ -39,6 +51,8 @@ cdef inline bint quick_integer(Column* column, const Value* value) noexcept nogi
     cdef uint64_t number = 0
     if column.guessed and has_leading_zero(value.data, end):
         return False
+    if value.flags & PADDED and 0 < value.size <= 8:
+        return few_digits(value.data, value.size, &number) and set_integer(column, number)
     return 0 < value.size <= 18 and add_digits(value.data, end, &number) == end and set_integer(column, number)
 
 
@@ -59,6 +73,23 @@ cdef inline bint quick_decimal(Column* column, const Value* value) noexcept nogi
         if places > column.scale or add_digits(point + 1, end, &number) != end:
             return False
     (<int128*>column.slots.data)[column.rows] = TENS[column.scale - places] * number
+    return True
+
+
+cdef inline bint quick_double(Column* column, const Value* value) noexcept nogil:
+    """Up to 15 digits and their power of ten are both exact, so the one division rounds correctly."""
+    cdef const uint8_t* end = value.data + value.size
+    cdef const uint8_t* point
+    cdef uint64_t number = 0
+    if not 0 < value.size <= 15 or column.guessed:
+        return False
+    point = add_digits(value.data, end, &number)
+    if point == end:
+        (<double*>column.slots.data)[column.rows] = <int64_t>number
+        return True
+    if point == value.data or point[0] != c'.' or column.decimal == c',' or add_digits(point + 1, end, &number) != end:
+        return False
+    (<double*>column.slots.data)[column.rows] = <double><int64_t>number / <double><int64_t>TENS[end - point - 1]
     return True
 
 

@@ -71,6 +71,19 @@ cdef inline bint quick_apache(const uint8_t* p, const uint8_t* end, Value* out) 
     return True
 
 
+cdef inline bint quick_epoch(const uint8_t* p, const uint8_t* end, Value* out) noexcept nogil:
+    """1709632800 or 1709632800.125, in the years whose unit is inferred."""
+    cdef uint64_t seconds = 0, fraction = 0
+    if not 10 <= end - p <= 17 or not c'1' <= p[0] <= c'3' or not is_digit(p[1]) or not few_digits(p + 2, 8, &seconds):
+        return False
+    if end - p > 10 and (end - p == 11 or p[10] != c'.' or add_digits(p + 11, end, &fraction) != end):
+        return False
+    seconds += ((p[0] - c'0') * 10 + (p[1] - c'0')) * 100000000ULL
+    out.kind, out.flags = INSTANT, 0
+    out.micros = seconds * SECOND_MICROS + fraction * <uint64_t>TENS[17 - (end - p)]
+    return True
+
+
 cdef const uint8_t* read_clock(Moment* moment, const uint8_t* p, const uint8_t* end) noexcept nogil:
     """10:00, 10:00:00.5, 100000 or 10:00 PM."""
     cdef const uint8_t* stop
@@ -181,7 +194,7 @@ cdef int read_time(const uint8_t* data, Py_ssize_t size, Value* out) noexcept no
     if size > 2 and data[0] == c'[' and (end - 1)[0] == c']':
         data += 1
         end -= 1
-    if quick_iso(data, end, out) or quick_apache(data, end, out):
+    if quick_iso(data, end, out) or quick_apache(data, end, out) or quick_epoch(data, end, out):
         return 0
     moment_clear(&moment)
     if size and read_decimal(&number, data, end, c'.') == end:
