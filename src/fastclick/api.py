@@ -48,11 +48,17 @@ def run_load(
     with _reported(report):
         run = Run(dsn, options, progress, report)
         if hasattr(source, "__arrow_c_stream__"):
+            if options.running.cluster:
+                raise UsageError("a cluster needs files or URLs that its workers can read")
             with run.recorded():
                 run.load_arrow(source)
         else:
-            given = [source] if isinstance(source, str | os.PathLike) else list(source)
+            given: list[Any] = [source] if isinstance(source, str | os.PathLike) else list(source)
             found = given if given and isinstance(given[0], sources.Source) else sources.find(given)
+            if options.running.cluster:
+                from fastclick.engine.cluster import load_on_cluster
+
+                return load_on_cluster(run, found)
             with run.recorded():
                 run.load(found)
 

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from fastclick.cli.common import MAX_REJECTS, MERGE, READING, RULES, Json, Sources, finish, with_flags
+from fastclick.cli.common import CLUSTER, MAX_REJECTS, MERGE, READING, RULES, Json, Sources, finish, with_flags
 from fastclick.errors import UsageError
 from fastclick.options import Options
 
@@ -22,7 +22,7 @@ REJECTS_SHOWN = 20
 FileFormat = StrEnum("FileFormat", "parquet csv ndjson arrow")
 
 
-@with_flags(READING, RULES, MERGE, MAX_REJECTS)
+@with_flags(READING, RULES, MERGE, MAX_REJECTS, CLUSTER)
 def convert(
     sources: Sources,
     options: Options,

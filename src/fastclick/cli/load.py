@@ -7,7 +7,9 @@ from fastclick.options import Options
 from fastclick.report import Report
 
 
-@common.with_flags(common.SERVER, common.READING, common.RULES, common.MERGE, common.RUNNING, common.ONE_RUN)
+@common.with_flags(
+    common.SERVER, common.READING, common.RULES, common.MERGE, common.RUNNING, common.ONE_RUN, common.CLUSTER
+)
 def load(sources: common.Sources, options: Options, dsn: str | None, as_json: common.Json = False) -> None:
     """Load logs into PostgreSQL, exactly once."""
     from fastclick.api import run_load

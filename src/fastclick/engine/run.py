@@ -19,6 +19,7 @@ from fastclick.report import FileReport, Progress, Report
 from fastclick.sources import Source
 
 MOST_DEFAULT_WORKERS = 4
+UNREAD = "the run ended before it was loaded"
 
 
 class Run:
@@ -69,7 +70,7 @@ class Run:
         sizes = [source.size for source in sources]
         self.feeder.bytes_total = None if None in sizes else sum(size or 0 for size in sizes)
         before = accumulate((size or 0 for size in sizes), initial=0)
-        unread = partial(FileReport, status="failed", message="the run ended before it was loaded")
+        unread = partial(FileReport, status="failed", message=UNREAD)
         items = [Item(source, unread(source.path), offset) for source, offset in zip(sources, before, strict=False)]
         self.report.files += [item.report for item in items]
         self.as_asked(partial(self._load, items), repeatable=all(source.repeatable for source in sources))
@@ -99,6 +100,11 @@ class Run:
                     raise
                 backoff.wait(error)
 
+    def check_rejects(self) -> None:
+        report, limit = self.report, self.feeder.limit
+        if limit and report.rejected > (limit.most(report.records) or 0):
+            raise FastclickError("more records were rejected than --max-rejects allows")
+
     def _load(self, items: list[Item]) -> None:
         for repeatable, group in groupby(items, lambda item: item.source.repeatable):
             if repeatable:
@@ -115,9 +121,8 @@ class Run:
         self.report.run = None if self.options.running.dry_run else run
 
     def _conclude(self) -> str:
-        report, limit = self.report, self.feeder.limit
-        if limit and report.rejected > (limit.most(report.records) or 0):
-            raise FastclickError("more records were rejected than --max-rejects allows")
+        report = self.report
+        self.check_rejects()
         if any(file.status == "failed" for file in report.files):
             return "failed"
         return "ok_with_rejects" if report.rejected else "ok"

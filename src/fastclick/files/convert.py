@@ -47,6 +47,10 @@ def convert(
     report = run.report
     try:
         with Conversion(run, destination, format, exact_text) as conversion:
+            if options.running.cluster:
+                from fastclick.files.cluster import spread
+
+                conversion.enter_context(spread(run, options, destination))
             conversion.write()
             conversion.publish()
         report.status = "ok_with_rejects" if report.rejected else "ok"

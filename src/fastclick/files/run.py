@@ -1,7 +1,7 @@
 """Reads sources for files and streams, and keeps the books."""
 
 import os
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from fastclick import sources
@@ -10,6 +10,7 @@ from fastclick.jobs import Binder, Binding, keeps_raw, reading_options
 from fastclick.options import Options, RejectLimit
 from fastclick.reading import Block, read_source
 from fastclick.report import FileReport, Progress, Report
+from fastclick.sources import Source
 
 Patterns = Sequence[str | os.PathLike[str]]
 
@@ -24,6 +25,19 @@ class RejectedRecord(NamedTuple):
         return f"{self.path}, line {self.line}: {self.reason}"
 
 
+class Reader:
+    """Reads sources in this process."""
+
+    def __init__(self, options: Options) -> None:
+        self.binder, self.reading = Binder(options, None), reading_options(options)
+
+    def read(self, source: Source) -> Iterator[Block]:
+        return read_source(source, self.binder, self.reading)
+
+    def notes(self, bindings: Iterable[Binding]) -> list[str]:
+        return list(dict.fromkeys(note for binding in bindings for note in binding.notes()))
+
+
 class Run:
     def __init__(
         self,
@@ -35,7 +49,7 @@ class Run:
         self.report = Report()
         self.reading = reading_options(options)
         self.bindings: dict[Binding, None] = {}
-        self._binder, self._keep_raw = Binder(options, None), keeps_raw(options.rules)
+        self.reader, self._keep_raw = Reader(options), keeps_raw(options.rules)
         limit = options.running.max_rejects
         self._limit = None if limit is None else RejectLimit.parse(limit)
         self._on_reject, self._progress = on_reject, progress
@@ -49,7 +63,7 @@ class Run:
         for source in self.sources:
             self.report.files.append(file := FileReport(source.path))
             try:
-                for block in read_source(source, self._binder, self.reading):
+                for block in self.reader.read(source):
                     binding = block.binding
                     if block.batch.records:
                         self._count(block)
@@ -87,4 +101,4 @@ class Run:
             raise FastclickError(f"{self.report.rejected:,} records were rejected, and --max-rejects allows {most:,}")
 
     def notes(self) -> list[str]:
-        return list(dict.fromkeys(note for binding in self.bindings for note in binding.notes()))
+        return self.reader.notes(self.bindings)
