@@ -55,6 +55,8 @@ def _root(version: bool = typer.Option(False, "--version", callback=_show_versio
 def main() -> None:
     # We do no linear algebra, and numpy's thread pool costs start-up time and memory.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    # Arrow's own allocator keeps what it frees, which adds tens of megabytes to the peak.
+    os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         build_app(sys.argv[1:])(prog_name="fastclick")
