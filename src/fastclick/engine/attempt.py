@@ -46,7 +46,6 @@ class Attempt:
         self.lanes: list[Routed] = []
         self.writer: Writer | None = None
         self.tally: Tally | None = None  # known before COMMIT is sent, in case no reply comes
-        self.first_reject = ""
         self.committed = False
         self._earlier = list(earlier)
         self._begun = threading.Event()
@@ -86,9 +85,7 @@ class Attempt:
                 writer.write(self.lanes, held)
 
         rejects = [piece.rejects + found for piece, found in zip(span.pieces, span.locate(writer.rejects), strict=True)]
-        stored = sorted((each for own in rejects for each in own), key=lambda each: (each.path, each.byte_offset))
-        if stored:
-            self.first_reject = f"{stored[0].path}, line {stored[0].line}: {stored[0].reason}"
+        stored = [each for own in rejects for each in sorted(own, key=lambda each: each.byte_offset)]
         outputs: dict[str, OutputCounts] = {}
         for destination, counts in zip(span.sink.destinations, writer.counts, strict=True):
             outputs.setdefault(destination.output.name, OutputCounts()).add(counts)
@@ -99,6 +96,7 @@ class Attempt:
             sum(piece.scrubbed for piece in span.pieces),
             sum(piece.rescued for piece in span.pieces),
             outputs,
+            f"{stored[0].path}, line {stored[0].line}: {stored[0].reason}" if stored else "",
         )
         step = Step(
             turn.number,

@@ -5,6 +5,8 @@ from dataclasses import dataclass
 
 from fastclick.report import FileReport, OutputCounts, Report
 
+_FIRST_REJECT = "`fastclick rejects` lists the rejected records; the first is "
+
 
 @dataclass
 class Tally:
@@ -16,6 +18,7 @@ class Tally:
     scrubbed: int
     rescued: int
     outputs: dict[str, OutputCounts]
+    first_reject: str
 
 
 class Books:
@@ -27,6 +30,8 @@ class Books:
         self._revocable: deque[Tally] = deque()
 
     def enter(self, tally: Tally) -> None:
+        if tally.first_reject and not any(note.startswith(_FIRST_REJECT) for note in self.report.notes):
+            self.report.notes.append(_FIRST_REJECT + tally.first_reject)
         self.spans += 1
         self._revocable.append(tally)
         self._post(tally, 1)

@@ -163,7 +163,8 @@ class Pipeline:
             raise error
         trouble, span = classify(error), failed.span
         if trouble is Trouble.REJECTS:
-            raise FastclickError(f"more records were rejected than --max-rejects allows. {failed.first_reject}")
+            example = failed.tally and failed.tally.first_reject
+            raise FastclickError(f"more records were rejected than --max-rejects allows, among them {example}")
         if trouble is Trouble.FATAL or (trouble is Trouble.ROW and failed.turn.careful):
             raise DatabaseError(explain(error, span.sink.keep_raw or trouble is Trouble.FATAL))
         if self._control.pinned and trouble is not Trouble.ROW:

@@ -11,6 +11,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from fastclick.errors import UsageError
+from fastclick.jobs.frame import valid
 from fastclick.postgres.connection import literal, quote
 from fastclick.tables import Output
 
@@ -67,9 +68,9 @@ class Clock:
         by_name = {column.name: array for column, array in zip(output.columns, columns, strict=True)}
         first, *hour = (by_name[name] for name in self.names)
         minutes = _integers(first) * 1440 if self.kinds[0] == "date" else _integers(first) // 60_000_000
-        known = has_value(first)
+        known = valid(first)
         if hour:
-            minutes, known = minutes + 60 * _integers(hour[0]), known & has_value(hour[0])
+            minutes, known = minutes + 60 * _integers(hour[0]), known & valid(hour[0])
         return minutes, known
 
     def _bound(self, sign: str, moment: datetime) -> str:
@@ -86,13 +87,6 @@ class Clock:
         if not moment.hour:
             return f"{first} {sign} {literal(moment.date())}"
         return f"({first}, {hour[0]}) {sign} ({literal(moment.date())}, {moment.hour})"
-
-
-def has_value(array: pa.Array) -> NDArray[np.bool_]:
-    if not array.null_count:
-        return np.ones(len(array), bool)
-    bits = np.unpackbits(np.frombuffer(array.buffers()[0], np.uint8), bitorder="little")
-    return bits[array.offset : array.offset + len(array)].view(bool)
 
 
 def _integers(array: pa.Array) -> NDArray[np.int64]:

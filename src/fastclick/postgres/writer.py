@@ -11,13 +11,13 @@ from numpy.typing import NDArray
 
 from fastclick import _core
 from fastclick.errors import DatabaseError
+from fastclick.jobs.frame import valid
 from fastclick.postgres import merge, privileges, program, wire
 from fastclick.postgres.connection import Connection, ServerError
 from fastclick.postgres.destination import Destination
 from fastclick.postgres.routing import Mask, Routed
 from fastclick.postgres.sink import Sink
 from fastclick.postgres.staging import Refusal, Staged, Staging
-from fastclick.postgres.windows import has_value
 from fastclick.report import OutputCounts
 from fastclick.tables import Reject, Rows
 
@@ -231,7 +231,7 @@ def _copyable(destination: Destination, rows: Rows) -> Mask:
         if field.as_text and (not left_out or (field.default and not field.attribute.default)):
             able[:] = False
         elif field.varying_default and column.null_count and not left_out:
-            able &= has_value(column)
+            able &= valid(column)
     return able
 
 
