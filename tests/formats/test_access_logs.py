@@ -149,7 +149,7 @@ def test_a_bad_line_is_malformed_alone(bad, reason):
     assert result.rejected() == [bad.encode()] and reason in result.malformed[1] and len(result.rows[0]) == 2
 
 
-@pytest.mark.parametrize("name", ["combined", "main", "traefik", "w3c", "cloudfront", "squid"])
+@pytest.mark.parametrize("name", ["combined", "main", "traefik", "w3c", "cloudfront", "squid", "s3", "alb"])
 def test_a_last_line_that_lacks_fields_is_cut_off(name):
     header, line, _ = SAMPLES[name]
     last_field = line.rindex(' "') if line.endswith('"') else max(line.rfind(" "), line.rfind("\t"))
@@ -199,6 +199,15 @@ def test_w3c_directives_change_mid_file():
     has(third, timestamp="2024-03-07T02:00:00+00:00", referer='a "b"', client=None, extra={"x_b": "3"})
     for record, row in enumerate(rows_of(result)):
         assert one_row(result.contexts[record] + result.texts[record], format="w3c") == row
+
+
+def test_comments_alone_do_not_make_a_w3c_log():
+    def name_of(text):
+        return formats.detect(text.encode(), True, Reading()).name
+
+    assert name_of("#Version: 1.0\n" + "# " * 100 + "\nid,name\n1,a\n") == "csv"
+    assert name_of("#Software: Mail\n#Fields: day,sender\n1,a\n") == "csv"
+    assert name_of("#Software: Microsoft Internet Information Services 10.0\n#Version: 1.0\n") == "w3c"
 
 
 def test_iis_plus_signs_and_quotes():

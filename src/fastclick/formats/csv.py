@@ -25,7 +25,7 @@ _LINE = re.compile(rb"[^\r\n]*(?:\r\n?|\n)|[^\r\n]+")
 _EXCEL_HINT = re.compile(rb'"?sep=([^\r\n\x80-\xff])"?[,;\t]*(?:\r\n?|\n)', re.IGNORECASE)
 _NUMBER = re.compile(r"[-+]?[\d.,]*\d")
 # What no column is called: a time of day, an address, a URL.
-_DATA = re.compile(r"\d:\d\d:\d\d|\d[ T]\d\d?:\d\d|(?:\d+\.){3}\d|\w://|\w@\w+\.\w|^1\d{9}")
+_DATA = re.compile(r"\d:\d\d:\d\d|\d[ T]\d\d?:\d\d|\d(?:\.\d{1,3}){3}|\w://|\w@\w+\.\w|^1\d{9}")
 _ONE_NAME = re.compile(r"[^\W\d][\w.-]*(?: [\w.-]+)?")
 
 

@@ -25,7 +25,8 @@ NAMES = ("json", "ndjson", "xml", "csv", "tsv", *PRESETS, "w3c", "cloudfront", "
 _OTHER_NAMES = {"iis": "w3c", "cloudstorage": "gcs"}
 _SAMPLE_LINES = 12
 _RECORD_LINE = re.compile(rb"(?:\xef\xbb\xbf)?([^\r\n\0][^\r\n]*)")
-_W3C = re.compile(rb"(?:#[^\r\n]*\s+)*?#(?:Fields:|Software: |Version: \d)", re.IGNORECASE)
+# A server that has only just opened its log may not have written #Fields yet.
+_W3C = re.compile(rb"(?:#[^\r\n]*+\s++)*?#Fields:\s*+[^\s,]*+(?!,)|#Software:(?:[^\r\n]*+\s*+#)*+[^\r\n]*+\s*+\Z", re.I)
 _CADDY_START = re.compile(rb'[^{\n]*\{ ?"level": ?"\w+", ?"ts":')
 _CADDY_SIGN = re.compile(rb'"logger": ?"(?:http\.log\.|http\.auto_https|admin"|tls\.cache)|"msg": ?"handled request"')
 _CADDY_ACCESS = re.compile(rb'"logger": ?"http\.log\.access')

@@ -218,6 +218,7 @@ cdef class LogFields:
         cdef bint whole
         self.slot(LOG_DURATION)[0] = cell[0]
         if meaning.whole_power == 0 and cell.data[0] != c"0" and after_digits(cell.data, end) == end:
+            self.slot(LOG_DURATION).kind = NUMBER
             return 0
         if duration_number(cell.data, end, &duration) == end:
             whole = duration.power == 0 and duration.digits >= meaning.whole_from

@@ -21,6 +21,7 @@ cdef class LineParser(RecordParser):
     cdef object directives
     cdef bint directed  # a directive has come since the last record
     cdef set matchers   # all that this block used: faults point into them
+    cdef int fewest     # fields in a line so far; 0 before the first
     cdef uint8_t newline, escape
     cdef Scanner oddities
     cdef LineState line
@@ -41,6 +42,7 @@ cdef class LineParser(RecordParser):
         cdef dict declared = {}
         self.matcher, self.second_matcher = matcher, second
         self.matchers.add(matcher)
+        self.fewest = 0
         self.forget_slots()
         self.fields = LogFields(self, matcher.map, declared)
         self.second_fields = None if second is None else LogFields(self, second.map, declared)
@@ -109,13 +111,20 @@ cdef class LineParser(RecordParser):
         self.open_tail = is_open
         if unlikely(not self.matcher.match(line, start, &time)):
             return self.add_mismatch(start, end, is_open)
-        if unlikely(is_open) and line.count - (line.cells[line.count - 1].data == end) < self.matcher.complete:
+        if unlikely(is_open) and self.is_cut_off():
             return self.add_malformed_at(start, end, LINE_CUT_OFF, end)
+        if unlikely(line.count < self.fewest or self.fewest == 0):
+            self.fewest = line.count
         self.clear_slots()
         if odd or self.matcher.traits & STEP_PLUS_IS_SPACE:
             self.decode_cells(self.matcher.steps, self.matcher.escapes)
         self.fields.fill(self, line.cells, line.count, &time)
         return self.add_record(start, end)
+
+    cdef bint is_cut_off(self) noexcept nogil:
+        """Versions and settings add fields to a format, so the lines before also tell how many a whole one has."""
+        cdef int count = self.line.count - (self.line.cells[self.line.count - 1].data == self.line.end)
+        return count < max(self.matcher.complete, self.fewest)
 
     cdef int is_record(self, const uint8_t* start, const uint8_t* end) except -1 nogil:
         if start[0] != c"#":
