@@ -57,8 +57,6 @@ def main() -> None:
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     # Arrow's own allocator keeps what it frees, which adds tens of megabytes to the peak.
     os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
-    # pyarrow imports pandas, if it is installed, just to ask whether a list is a data frame.
-    sys.modules.setdefault("pandas", None)  # type: ignore[arg-type]
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         build_app(sys.argv[1:])(prog_name="fastclick")
