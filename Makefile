@@ -2,6 +2,8 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
+# cython-lint runs pycodestyle by name.
+export PATH := $(abspath $(BIN)):$(PATH)
 CYTHON := src/fastclick/_core.pyx $(shell find src/fastclick/native -name '*.pxi')
 BUILD_INPUTS := pyproject.toml setup.py $(CYTHON) $(wildcard src/fastclick/native/*.h)
 

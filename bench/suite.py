@@ -30,7 +30,7 @@ def _input(format, **options):
 class _Path:
     """A path is a command. Each sample is one whole run, after a fresh `setup`."""
 
-    number, repeat, rounds, warmup_time, timeout = 1, 3, 2, 0, 600
+    number, repeat, rounds, warmup_time, timeout = 1, 5, 2, 0, 600
 
     def setup_cache(self):
         pass
