@@ -86,7 +86,7 @@ def test_results_open_on_the_latest_days_despite_a_wrong_clock(dsn, db, tmp_path
     assert results.tables_for(db, "clicks") == ["public.own"]
     part = results.slice_of(db, "clicks", "own", None, None, {"affiliate_id": "7"})
     assert (part.first, part.last) == (date(2024, 2, 5), date(2024, 3, 5))
-    assert results.clicks(part, long=False)["total"] == {"clicks": 1, "conversions": 0, "value": 0}
+    assert results.clicks(part)["total"] == {"clicks": 1, "conversions": 0, "value": 0}
     with pytest.raises(UsageError, match="1 to 366 days"):
         results.slice_of(db, "clicks", "own", date(2020, 1, 1), None, {})
 

@@ -22,6 +22,7 @@ def bars(page, chart):
 
 
 def cells(page, section):
+    expect(page.locator(f"#{section} table")).to_be_visible()
     return [row.split() for row in page.locator(f"#{section} tbody tr").all_inner_texts()]
 
 
@@ -92,7 +93,7 @@ def test_a_saved_import_runs_and_its_results_show_log_text_as_text(page, site, d
 
     page.get_by_role("link", name="Clicks", exact=True).click()
     (busy, tall), (quiet, short) = bars(page, "clicks-by-day")
-    assert (busy, quiet, round(tall / short, 2)) == ("2024-03-05: 2 clicks", "2024-03-07: 1 clicks", 2)
+    assert (busy, quiet, round(tall / short, 2)) == ("2024-03-05: 2 clicks", "2024-03-07: 1 click", 2)
     assert [text.split()[1] for text, _ in bars(page, "value-by-day")] == ["10.25", "2.50"]
     assert cells(page, "affiliate_id") == [["ann", "2", "10.25"], ["bob", "1", "2.50"]]
     page.get_by_role("link", name=MARKUP).click()

@@ -52,7 +52,8 @@ def test_a_schedule_runs_once_however_late_and_outlives_lost_connections(site, d
     (site.folder / "a.ndjson").write_bytes(click(1))
     site.save("yearly", "a.ndjson", schedule="0 0 1 1 *")
     db.execute(
-        "select pg_terminate_backend(pid) from pg_stat_activity where datname = current_database() and pid <> pg_backend_pid()"
+        "select pg_terminate_backend(pid) from pg_stat_activity"
+        " where datname = current_database() and pid <> pg_backend_pid()"
     )
     db.execute("update fastclick.imports set next_at = now() - interval '3 years'")
     (task,) = eventually(lambda: site.api.get("/api/tasks").json())

@@ -60,7 +60,7 @@ def serve(
     try:
         from fastclick.web import app
     except ModuleNotFoundError as error:
-        raise FastclickError(f"{error.name} is missing: pip install 'fastclick[web]'") from None
+        raise FastclickError(f"{error.name} is missing: install fastclick with its extra `web`") from None
     app.serve(settings, host, port, ready)
 
 

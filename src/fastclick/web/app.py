@@ -64,7 +64,7 @@ def _answer_error(request: Request, error: Exception) -> Response:
     status, message = _explain(error)
     if request.url.path.startswith(tus.router.prefix):
         return JSONResponse({"error": message}, status, {"Tus-Resumable": tus.VERSION, "Tus-Version": tus.VERSION})
-    if request.url.path.startswith("/api/"):
+    if request.url.path.startswith("/api/") or "hx-request" in request.headers:
         return JSONResponse({"error": message}, status)
     return pages.render(request, "error", status, message=message)
 

@@ -6,8 +6,8 @@ from decimal import Decimal
 Number = int | float | Decimal
 
 
-def count_text(number: Number) -> str:
-    return f"{number:,.0f}"
+def count_text(number: Number, noun: str = "") -> str:
+    return f"{number:,.0f} {noun}{'' if number == 1 else 's'}" if noun else f"{number:,.0f}"
 
 
 def money_text(number: Number) -> str:

@@ -122,5 +122,16 @@ def show_results(
     if not tables:
         return render(request, "no_results", job=job)
     part = results.slice_of(db, job, table or tables[0], first, last, request.query_params)
-    numbers = (results.clicks if job == "clicks" else results.crawl)(part, long)
+    numbers = results.clicks(part) if job == "clicks" else results.crawl(part, long)
     return render(request, job, part=part, tables=tables, **numbers)
+
+
+@router.get("/results/clicks/{axis}")
+def show_top_clicks(
+    request: Request, db: Database, axis: str, table: str, until: date, first: date | None = None, long: bool = False
+) -> HTMLResponse:
+    """`until` is the last day as the page found it. It is not named `last`, which would stick to the list's links."""
+    if axis not in results.FILTERS["clicks"] or table not in results.tables_for(db, "clicks"):
+        raise Refusal(404, "there is no such list")
+    part = results.slice_of(db, "clicks", table, first, until, request.query_params)
+    return render(request, "top_clicks", axis=axis, **results.top_clicks(part, axis, long))

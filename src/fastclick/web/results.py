@@ -77,23 +77,33 @@ def slice_of(
     return Slice(connection, cube, first, last, {name: [given[name]] for name in FILTERS[job] if name in given})
 
 
-def clicks(part: Slice, long: bool) -> dict[str, Any]:
-    axes, most = part.cube.axes, LONG_LIST if long else TOP
+def clicks(part: Slice) -> dict[str, Any]:
+    """Each list costs a pass over the window, so the page fetches them once its charts are shown."""
+    part = _with_click_measures(part)
+    measures = part.cube.measures
+    found = {row["date"]: row for row in part.ask("date")}
+    days = [found.get(day) or {"date": day, **dict.fromkeys(measures, 0)} for day in part.days]
+    return {
+        "total": {name: sum(day[name] for day in days) for name in measures},
+        "days": days,
+        "lists": [name for name in FILTERS["clicks"] if name in part.cube.axes],
+    }
+
+
+def top_clicks(part: Slice, axis: str, long: bool) -> dict[str, Any]:
+    most = LONG_LIST if long else TOP
+    return {"most": most, "rows": _with_click_measures(part).ask(axis, limit=most)}
+
+
+def _with_click_measures(part: Slice) -> Slice:
+    axes = part.cube.axes
     paid = "conversion_value" in axes and axes["conversion_value"].kind != "text"
     measures = {
         "clicks": Term("count(*)", "int8"),
         "conversions": Term("count(*) FILTER (WHERE conversion_value <> 0)" if paid else "0", "int8"),
         "value": Term("coalesce(sum(conversion_value), 0)" if paid else "0", "numeric"),
     }
-    part = replace(part, cube=replace(part.cube, measures=measures))
-    found = {row["date"]: row for row in part.ask("date")}
-    days = [found.get(day) or {"date": day, **dict.fromkeys(measures, 0)} for day in part.days]
-    return {
-        "total": {name: sum(day[name] for day in days) for name in measures},
-        "most": most,
-        "days": days,
-        "top": {name: part.ask(name, limit=most) for name in FILTERS["clicks"] if name in axes},
-    }
+    return replace(part, cube=replace(part.cube, measures=measures))
 
 
 def crawl(part: Slice, long: bool) -> dict[str, Any]:

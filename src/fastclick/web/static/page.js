@@ -66,6 +66,7 @@ document.addEventListener("htmx:after:request", (event) => {
     return;
   }
   if (response.status >= 400) return complain(reasonIn(text));
+  if (source.tagName !== "BUTTON") return;
   complain("");
   if (source.dataset.then) location.assign(source.dataset.then);
   else refresh();
