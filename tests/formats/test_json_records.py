@@ -90,6 +90,8 @@ DAMAGED = [
     b'{"id":9,"a":,"b":2}',
     b'{"id":9},"b":2}',
     b'{"id":9',
+    b'{"id":9,"l":{"x":1},{"x":2}],"n":1}',
+    b'{"id":9,"l":[[{"x":1},{"x":2}],"n":1}',
     b"12",
 ]
 
@@ -103,7 +105,7 @@ def test_a_malformed_record_is_rejected_alone(bad, opening, separator, closing, 
     records = [*GOOD[:position], bad, *GOOD[position:]]
     result = read_every_way(opening + separator.join(records) + closing, select("id"))
     assert result.rows == [[("1",), ("2",), ("3",)]]
-    assert result.rejected() == [bad]
+    assert len(result.malformed) == 1 and result.rejected()[0].startswith(bad)
 
 
 def test_a_line_cut_anywhere_takes_no_other_with_it():
@@ -209,3 +211,22 @@ def test_a_document_without_the_path_is_reported():
 )
 def test_usual_mistakes_are_named(text, cause):
     assert cause in read(text + "\n").malformed[0]
+
+
+@pytest.mark.parametrize("indent", [None, 2])
+@pytest.mark.parametrize("layout", ["[{}]", '{{"data":[{}],"n":1}}'])
+def test_one_lost_byte_costs_no_other_record_and_invents_none(layout, indent):
+    records = [{"id": id, "l": [{"id": 100}, {"id": 101}], "o": {"id": 102}, "n": 1} for id in range(4)]
+    first, damaged, *others = (json.dumps(record, indent=indent) for record in records)
+    for at in range(1, len(damaged)):
+        text = layout.format(",".join([first, damaged[:at] + damaged[at + 1 :], *others]))
+        result = read(text, select("id"), block=50, format="json", record="data" if "data" in layout else ".")
+        assert [id for (id,) in result.rows[0] if id not in ("1", None)] == ["0", "2", "3"], text
+
+
+@pytest.mark.parametrize("indent", [None, 0, 2])
+def test_a_cut_off_document_invents_no_record(indent):
+    text = json.dumps([{"id": id, "l": [{"id": 100}, {"id": 101}], "o": {"id": 102}} for id in range(2)], indent=indent)
+    for size in range(1, len(text)):
+        result = read(text[:size], select("id"), format="json")
+        assert {id for (id,) in result.rows[0]} <= {"0", "1"} and len(result.malformed) == 1, text[:size]

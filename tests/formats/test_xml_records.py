@@ -114,6 +114,7 @@ DAMAGED = [
     '<r id="9"><t>x</r>',
     '<r id="9"><t>&#xZ;</t></r>',
     '<r id="9"><t>x</t>',
+    '<r id="9"><s><r id="8"/></s><t>cut',
     '<r id="9" u="cut',
     'id="9"/>',
     "</r>",
@@ -138,10 +139,11 @@ def test_a_record_without_its_end_tag_does_not_swallow_a_large_file():
 
 
 def test_a_cut_off_document_is_reported():
-    document = '<d><!-- c --><r id="1"/><r><id>2&amp;</id><![CDATA[x]]></r></d>'
+    document = '<d><!-- c --><r id="1"/><r><id>2&amp;</id><![CDATA[x]]><s><r id="7"/><r id="8"/></s></r></d>'
     for size in range(1, len(document)):
         result = read_every_way(document[:size], select("id"), format="xml", record="/d/*")
         assert len(result.malformed) == 1 and result.open_tail, document[:size]
+        assert {id for (id,) in result.rows[0]} <= {"1", "2&"}
     assert not read(document).open_tail
 
 

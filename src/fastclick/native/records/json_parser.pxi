@@ -9,11 +9,6 @@ cdef const char* JSON_CUT_OFF = "the JSON document is cut off: it ends before it
 cdef const char* JSON_AFTER_RECORD = "invalid JSON: unexpected text after the closing brace"
 
 
-cdef struct JsonLevel:
-    uint8_t closing
-    int32_t steps  # of the record path, that lead to it
-
-
 cdef class JsonParser(RecordParser):
     """`record` is the path to the records. Unless `arrays`, a top-level array is malformed, as in NDJSON.
 
@@ -281,18 +276,20 @@ cdef class JsonParser(RecordParser):
     @cython.final
     cdef const uint8_t* step_malformed(self, const uint8_t* start) except NULL nogil:
         cdef Tree* tree = &self.tree
-        cdef bint ran_out = tree.problem_at >= tree.end
+        cdef JsonRecovery recovery = JsonRecovery(tree, &self.levels[0], self.depth, tree.problem_at >= tree.end)
+        cdef const uint8_t* at = tree.problem_at
+        cdef const char* problem = tree.problem
         cdef const uint8_t* end
-        if ran_out and not self.final:
+        if recovery.saw_end and not self.final:
             return start
-        end = malformed_json_end(tree, start, self.depth > 0, self.final)
-        if end == NULL:
+        end = malformed_item_end(&recovery, start) if self.arrays else malformed_line_end(&recovery, start)
+        if recovery.saw_end and not self.final:
             return start
-        if ran_out or tree.problem_at > end:
-            tree.problem = "invalid JSON: the record is cut off"
+        if at == tree.end or at > end:
+            problem = "invalid JSON: the record is cut off"
         else:
-            name_usual_mistake(tree)
-        self.add_malformed_at(start, trim_malformed(start, end, self.depth > 0), tree.problem, tree.problem_at)
+            problem = name_usual_mistake(tree, at, problem)
+        self.add_malformed_at(start, trim_malformed(start, end, self.depth > 0), problem, at)
         self.after_separator = False
         if end == tree.end:
             self.open_tail, self.depth = True, 0

@@ -1,8 +1,9 @@
-# Where a malformed XML record ends. If its own start and end tags balance, it ends there, so that an element of the
-# same name nested in it is not taken for a record. If they do not, it was cut short, and ends at the next record.
+# Where a malformed XML record ends: at its end tag or, if it has lost that, where the next record starts. An element
+# with a record's name may also be nested in the bad one; it is, if the elements from it on are followed by an end
+# tag other than that of the records' parent.
 
 cdef enum:
-    # How far past the problem, and past the first tag that may start the next record, a balancing end tag is sought.
+    # How far such an end tag is sought, past both the problem and the element in doubt.
     LONGEST_XML_RECOVERY = 32 << 10
 
 
@@ -41,27 +42,36 @@ cdef const uint8_t* malformed_xml_end(Tree* tree, const uint8_t* start, int32_t 
     cdef const uint8_t* problem_at = tree.problem_at
     cdef const uint8_t* at = start
     cdef const uint8_t* next_record = NULL
-    cdef int32_t name = 0, depth = 1
+    cdef int32_t name = 0, depth = 0
     cdef Py_ssize_t reach = min(tree.nesting_reach, <Py_ssize_t>LONGEST_XML_RECOVERY)
-    cdef bint has_content = False
+    cdef bint records_nest = tree.nesting_reach == MAX_RECORD, may_nest = False
+    cdef const uint8_t* opened = NULL  # the first thing inside the latest start tag
+    cdef bint looks_nested = False
     cdef LooseTag tag
     while at < tree.end:
         tag = loose_tag(tree, at)
         if tag.cut and not final:
             return NULL
         if at == start:
-            name, has_content = tag.name, tag.nesting > 0
-        elif tag.nesting < 0 and 0 != tag.name == parent != name:
-            return next_record if next_record else at
-        elif tag.name:
-            if next_record == NULL and tag.starts and tree.names.entries[tag.name].traits & RECORD_TAG:
-                next_record = at
-            depth += tag.nesting if tag.name == name else 0
-            if depth == 0:
-                return tag.end if parent != name or next_record == NULL else next_record
-        if next_record and (not has_content or at - max(next_record, problem_at) > reach):
+            name, may_nest = tag.name, tag.nesting > 0 or records_nest
+        elif next_record and depth + tag.nesting >= 0:
+            depth += tag.nesting
+        elif tag.nesting < 0:
+            if tag.name and tag.name == parent and (next_record or parent != name):
+                return next_record if next_record else at
+            if tag.name and tag.name == name:
+                return tag.end
+            next_record = NULL
+        elif tag.starts and tree.names.entries[tag.name].traits & RECORD_TAG:
+            next_record, depth = at, tag.nesting
+            looks_nested = at == opened or parent and records_nest
+        if next_record and (not may_nest or at - max(next_record, problem_at) > reach):
             return next_record
+        opened = skip_blanks(tree, tag.end) if tag.nesting > 0 and at > start else NULL
         at = find_byte(tree, tag.end, c"<")
     if not final:
         return NULL
-    return next_record if next_record else tree.end
+    # In a document that is simply cut off, what was read as nested is nested.
+    if next_record == NULL or problem_at == tree.end and looks_nested:
+        return tree.end
+    return next_record
