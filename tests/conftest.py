@@ -93,3 +93,12 @@ def cli(request, tmp_path):
     if "dsn" in request.fixturenames:
         env["FASTCLICK_DSN"] = request.getfixturevalue("dsn")
     return Command(tmp_path, env)
+
+
+@pytest.fixture
+def bucket(monkeypatch, tmp_path):
+    """s3://logs, for this process and for a command that is given os.environ."""
+    from buckets import s3_bucket
+
+    with s3_bucket(monkeypatch, tmp_path) as served:
+        yield served

@@ -9,11 +9,22 @@ if TYPE_CHECKING:
     from fastclick.api import load
     from fastclick.files.read import read
     from fastclick.report import Report
+    from fastclick.watching import watch
 
-__all__ = ["DatabaseError", "FastclickError", "InputError", "LoadError", "Report", "UsageError", "load", "read"]
+__all__ = [
+    "DatabaseError",
+    "FastclickError",
+    "InputError",
+    "LoadError",
+    "Report",
+    "UsageError",
+    "load",
+    "read",
+    "watch",
+]
 
 # Imported on first use, so that the command's --help does not wait for Arrow and psycopg.
-_HOMES = {"load": "api", "read": "files.read", "Report": "report"}
+_HOMES = {"load": "api", "read": "files.read", "Report": "report", "watch": "watching"}
 
 
 def __getattr__(name: str) -> Any:

@@ -7,6 +7,8 @@ from dataclasses import replace
 from typing import Any
 
 from fastclick import sources
+from fastclick.archive import Archive
+from fastclick.engine.archiving import archive_loaded
 from fastclick.engine.retry import Retry
 from fastclick.engine.run import Run
 from fastclick.errors import FastclickError, LoadError, UsageError
@@ -48,19 +50,22 @@ def run_load(
     with _reported(report):
         run = Run(dsn, options, progress, report)
         if hasattr(source, "__arrow_c_stream__"):
-            if options.running.cluster:
-                raise UsageError("a cluster needs files or URLs that its workers can read")
+            if options.running.cluster or options.running.archive is not None:
+                raise UsageError("--cluster and --archive are for files, and an Arrow stream is none")
             with run.recorded():
                 run.load_arrow(source)
         else:
             given: list[Any] = [source] if isinstance(source, str | os.PathLike) else list(source)
+            archive = None if options.running.archive is None else Archive(options.running, _paths(given))
             found = given if given and isinstance(given[0], sources.Source) else sources.find(given)
             if options.running.cluster:
                 from fastclick.engine.cluster import load_on_cluster
 
                 return load_on_cluster(run, found)
             with run.recorded():
-                run.load(found)
+                items = run.load(found)
+                if archive and not options.running.dry_run:
+                    archive_loaded(archive, items, run)
 
 
 def run_retry(scope: Scope, overwrite: bool, dsn: str | None, options: Options, report: Report) -> None:
@@ -90,6 +95,10 @@ def run_rebuild(
         found = sources.find(patterns)
         with run.recorded():
             rebuild.from_sources(found)
+
+
+def _paths(given: Sequence[Path | sources.Source]) -> list[str]:
+    return [each.path if isinstance(each, sources.Source) else os.fspath(each) for each in given]
 
 
 @contextmanager

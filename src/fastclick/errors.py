@@ -34,6 +34,10 @@ class DatabaseError(FastclickError):
     """The server cannot be reached, or its schema or privileges do not allow the work."""
 
 
+class Outage(DatabaseError):
+    """The server stayed away for longer than a load waits."""
+
+
 class LoadError(FastclickError):
     """A run failed, or one of its files did. `report` says what was loaded all the same."""
 

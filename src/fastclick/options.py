@@ -1,5 +1,6 @@
 """What the user asked for, as plain data. The commands and the Python API both build these."""
 
+import os
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, fields
@@ -61,7 +62,7 @@ class Running:
     dry_run: bool = False
     partition_by: Period | None = None
     defer_indexes: bool = False
-    archive: str | None = None
+    archive: str | os.PathLike[str] | None = None
     closed_after: str | None = None
     cluster: str | None = None  # the address of a Dask scheduler
 

@@ -94,8 +94,9 @@ class Loaded(NamedTuple):
 class Opened:
     """An open source whose format is known, and a cursor in it."""
 
-    def __init__(self, source: Source, reading: Reading) -> None:
+    def __init__(self, source: Source, reading: Reading, growing: bool = False) -> None:
         self.source = source
+        self.growing = growing
         self.encoding = reading.encoding
         self.reader = source.open(self.encoding)
         try:
@@ -109,7 +110,7 @@ class Opened:
                 except UsageError:
                     raise InputError("the XML declares an unknown encoding", declared) from None
             self.signature = source.signature  # of what this reader sees
-            self.format, self.head, self.short = _detect(self.reader, reading)
+            self._detect(reading)
         except BaseException:
             self.close()
             raise
@@ -117,9 +118,22 @@ class Opened:
     def close(self) -> None:
         self.reader.close()
 
+    def _detect(self, reading: Reading) -> None:
+        size = HEAD_BYTES
+        while True:
+            self.head = self.reader.peek(size)
+            self.short = len(self.head) < size
+            # What the format and the job are chosen by.
+            self.sample = _without_fragment(self.head) if self.growing and self.short else self.head
+            try:
+                self.format = formats.detect(self.sample, self.short, reading)
+                return
+            except formats.NeedMore:
+                size *= 4
+
 
 class Cursor:
-    """Parses a source from its first byte. It can go on with a later reader, once the source has grown."""
+    """Parses a source from its first byte. It can go on once the source has grown."""
 
     def __init__(self, opened: Opened, binding: Binding, block_bytes: int = BLOCK_BYTES) -> None:
         self.binding = binding
@@ -130,8 +144,10 @@ class Cursor:
         self._parser = opened.format.parser(binding.plan)
         self._judged = False
 
-    def blocks(self, reader: Reader, *, finish: bool = True, loaded: Loaded | None = None) -> Iterator[Block]:
-        """Yields blocks to the end of the content. Without `finish`, an unterminated last record is left to wait."""
+    def blocks(
+        self, reader: Reader, *, finish: bool = True, loaded: Loaded | None = None, once: bool = False
+    ) -> Iterator[Block]:
+        """Yields blocks to the end of the content, or only one. Without `finish`, an unterminated record waits."""
         size = self.block_bytes
         self._judged |= loaded is not None
         while True:
@@ -146,7 +162,8 @@ class Cursor:
                 size *= 2  # the parser refuses a record past the limit, which bounds this
                 continue
             size, consumed = self.block_bytes, parsed.consumed
-            if loaded and self.offset + consumed < loaded.offset and not at_end:
+            passed = loaded and self.offset + consumed < loaded.offset and not at_end
+            if loaded and passed:
                 loaded.pass_over(data[:consumed], parsed.ends)
             else:
                 block = self._block(parsed, data[:consumed], at_end)
@@ -156,7 +173,7 @@ class Cursor:
             reader.advance(consumed)
             self.offset += consumed
             self._line += lines
-            if at_end:
+            if at_end or (once and not passed):
                 return
 
     def _block(self, parsed: Parsed, data: memoryview, final: bool) -> Block:
@@ -176,15 +193,10 @@ def read_source(source: Source, binder: Binder, reading: Reading) -> Iterator[Bl
         opened.close()
 
 
-def _detect(reader: Reader, reading: Reading) -> tuple[Format, memoryview, bool]:
-    size = HEAD_BYTES
-    while True:
-        head = reader.peek(size)
-        short = len(head) < size
-        try:
-            return formats.detect(head, short, reading), head, short
-        except formats.NeedMore:
-            size *= 4
+def _without_fragment(head: memoryview) -> memoryview:
+    """Half a line could pass for another format. JSON and XML need no line end."""
+    text = bytes(head)
+    return head if text.endswith((b"}", b"]", b">")) else head[: max(text.rfind(b"\n"), text.rfind(b"\r")) + 1]
 
 
 def _refuse_wrong_format(block: Block, format: Format) -> None:

@@ -37,12 +37,17 @@ class Report:
     rejected: int = 0
     filtered: int = 0
     scrubbed: int = 0
+    archived: int = 0  # files
     seconds: float = 0.0
     files: list[FileReport] = field(default_factory=list)
     outputs: dict[str, OutputCounts] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
     error: str = ""
     run: int | None = None  # its id in the ledger
+
+    @property
+    def written(self) -> int:
+        return self.records - self.filtered - self.rejected
 
     @property
     def failure(self) -> str:
@@ -54,6 +59,16 @@ class Report:
 
     def __getitem__(self, name: str) -> Any:
         return self.to_dict()[name]
+
+
+@dataclass
+class Health:
+    """How a `watch` is doing, beside its report."""
+
+    polled_at: float = 0.0
+    files: int = 0
+    failing: int = 0  # files that cannot be loaded or archived, and patterns that cannot be listed
+    unread_bytes: int = 0
 
 
 @dataclass(frozen=True)

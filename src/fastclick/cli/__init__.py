@@ -12,6 +12,7 @@ from fastclick.errors import FastclickError
 # Each is a module here, with a function or a Typer group of the same name.
 COMMANDS = [
     "load",
+    "watch",
     "convert",
     "inspect",
     "job",

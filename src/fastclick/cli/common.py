@@ -72,12 +72,17 @@ MERGE = [
 ]
 CLUSTER = [_flag("cluster", str, "Run a task per file on this Dask scheduler.", "ADDRESS")]
 MAX_REJECTS = [_flag("max_rejects", str, "Accept this many rejected records, and stop at more.", "N|P%")]
-RUNNING = [
+WRITING = [
     _flag("workers", int, "Connections that write side by side. Else one per core, up to 4.", "N", min=1, max=64),
     _flag("max_rate", float, "Load at most this many records a second.", "ROWS", min=1),
     _flag("partition_by", Period, "Partition a new table by time, and add partitions as rows need them."),
-    *MAX_REJECTS,
 ]
+RUNNING = [*WRITING, *MAX_REJECTS]
+ARCHIVE = [
+    _flag("archive", str, "Move finished files, compressed, to this folder or s3:// or gs:// URL.", "PLACE"),
+    _flag("closed_after", str, "A file is finished only once unchanged for this long. Under watch, else 5m.", "AGE"),
+]
+CLUSTER = [_flag("cluster", str, "Run a task per file on this Dask scheduler.", "ADDRESS")]
 DRY_RUN = [_flag("dry_run", bool, "Do all the work, report it, and roll it back.")]
 ONE_RUN = [
     _flag("reload", bool, "Load files again that are already loaded."),
@@ -146,9 +151,13 @@ def finish(report: "Report", options: Options, as_json: bool) -> None:
     from fastclick.cli.display import print_summary
 
     print_summary(report)
+    conclude(report, as_json, rejects_allowed=options.running.max_rejects is not None)
+
+
+def conclude(report: "Report", as_json: bool, *, rejects_allowed: bool) -> None:
     if as_json:
         print(json.dumps(report.to_dict()))
     if report.status == "failed":
         raise typer.Exit(1)
-    if report.rejected and options.running.max_rejects is None:
+    if report.rejected and not rejects_allowed:
         raise typer.Exit(3)

@@ -1,11 +1,13 @@
 """Progress and summaries, on stderr."""
 
+import logging
 import sys
 import time
 from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
+from fastclick.monitoring.events import json_line
 from fastclick.report import Progress, Report
 
 PLAIN_LINE_SECONDS = 10
@@ -24,7 +26,7 @@ def say(text: str) -> None:
 
 
 @contextmanager
-def progress_display() -> Iterator[Callable[[Progress], None]]:
+def progress_display(log_json: bool = False) -> Iterator[Callable[[Progress], None]]:
     """Gives a progress callback: a bar on a terminal, and otherwise a plain line now and then."""
     started = shown = time.monotonic()
 
@@ -36,9 +38,10 @@ def progress_display() -> Iterator[Callable[[Progress], None]]:
         if time.monotonic() - shown >= PLAIN_LINE_SECONDS:
             shown = time.monotonic()
             share = f", {progress.bytes_done / progress.bytes_total:.0%}" if progress.bytes_total else ""
-            say(f"{rate(progress)}{share}: {progress.path}")
+            line = f"{rate(progress)}{share}: {progress.path}"
+            say(json_line(logging.INFO, "progress", line, **vars(progress)) if log_json else line)
 
-    if not sys.stderr.isatty():
+    if log_json or not sys.stderr.isatty():
         yield plain
         return
 
@@ -58,22 +61,31 @@ def progress_display() -> Iterator[Callable[[Progress], None]]:
 
 
 def print_summary(report: Report) -> None:
+    for line in summary_lines(report):
+        say(line)
+
+
+def summary_lines(report: Report) -> Iterator[str]:
     told = [file for file in report.files if file.message and file.status != "failed"]
     for file in told[:FILES_NAMED] + [file for file in report.files if file.status == "failed"]:
-        say(f"{file.status}: {file.path}: {file.message}")
+        yield f"{file.status}: {file.path}: {file.message}"
     for message, count in Counter(file.message for file in told[FILES_NAMED:]).most_common(3):
-        say(f"{count:,} more: {message}")
+        yield f"{count:,} more: {message}"
     for note in report.notes:
-        say(f"note: {note}")
+        yield f"note: {note}"
     if report.scrubbed:
-        say(f"note: {report.scrubbed:,} values held NUL or invalid UTF-8; if the input is not UTF-8, pass --encoding")
+        yield f"note: {report.scrubbed:,} values held NUL or invalid UTF-8; if the input is not UTF-8, pass --encoding"
     for name, counts in report.outputs.items():
-        say(f"{name}: " + (", ".join(f"{n:,} {what}" for what, n in vars(counts).items() if n) or "no rows"))
-    files = ", ".join(f"{n:,} {status}" for status, n in Counter(file.status for file in report.files).items())
-    written = report.records - report.filtered - report.rejected
-    say(
-        f"{report.records:,} records: {written:,} written, {report.filtered:,} filtered, {report.rejected:,} rejected"
-        f" in {report.seconds:.2f} s ({report.records / max(report.seconds, 1e-6):,.0f}/s); files: {files or 'none'}"
-    )
+        yield f"{name}: " + (", ".join(f"{n:,} {what}" for what, n in vars(counts).items() if n) or "no rows")
+    yield totals(report)
     if report.error:
-        say(f"error: {report.error}")
+        yield f"error: {report.error}"
+
+
+def totals(report: Report) -> str:
+    counts = [*Counter(file.status for file in report.files).items(), ("archived", report.archived)]
+    files = ", ".join(f"{n:,} {status}" for status, n in counts if n)
+    return (
+        f"{report.records:,} records: {report.written:,} written, {report.filtered:,} filtered,"
+        f" {report.rejected:,} rejected in {report.seconds:.2f} s ({report.records / max(report.seconds, 1e-6):,.0f}/s)"
+    ) + (f"; files: {files}" if files else "")

@@ -2,20 +2,38 @@
 
 from contextlib import suppress
 
-from fastclick.cli import common
+from fastclick.cli import common, monitored
 from fastclick.options import Options
 from fastclick.report import Report
 
 
 @common.with_flags(
-    common.SERVER, common.READING, common.RULES, common.MERGE, common.RUNNING, common.ONE_RUN, common.CLUSTER
+    common.SERVER,
+    common.READING,
+    common.RULES,
+    common.MERGE,
+    common.RUNNING,
+    common.ONE_RUN,
+    common.ARCHIVE,
+    common.CLUSTER,
 )
-def load(sources: common.Sources, options: Options, dsn: str | None, as_json: common.Json = False) -> None:
+def load(
+    sources: common.Sources,
+    options: Options,
+    dsn: str | None,
+    metrics_file: monitored.MetricsFile = None,
+    log_json: monitored.LogJson = False,
+    as_json: common.Json = False,
+) -> None:
     """Load logs into PostgreSQL, exactly once."""
     from fastclick.api import run_load
     from fastclick.cli.display import progress_display
 
     report = Report(status="failed", error="interrupted")
-    with suppress(KeyboardInterrupt), progress_display() as progress:
+    with (
+        monitored.monitored("load", report, log_json, metrics_file),
+        suppress(KeyboardInterrupt),
+        progress_display(log_json) as progress,
+    ):
         run_load(sources, dsn, options, progress, report)
-    common.finish(report, options, as_json)
+    common.conclude(report, as_json, rejects_allowed=options.running.max_rejects is not None)

@@ -2,18 +2,14 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, closing, nullcontext
-from dataclasses import dataclass
 from functools import partial
-
-import numpy as np
-from numpy.typing import NDArray
 
 from fastclick import jobs
 from fastclick.engine.feeder import Feeder
-from fastclick.engine.fingerprint import Fingerprint
-from fastclick.engine.history import History, Known
+from fastclick.engine.history import History
 from fastclick.engine.identity import strictest_mode
-from fastclick.engine.pieces import FileProgress, piece_of, retry_options
+from fastclick.engine.intake import Intake, Item
+from fastclick.engine.pieces import piece_of, retry_options
 from fastclick.engine.pipeline import Rewind
 from fastclick.engine.spans import Origin
 from fastclick.engine.survey import Surveyed, survey
@@ -23,23 +19,10 @@ from fastclick.options import Options, Reading
 from fastclick.postgres import catalog, ledger
 from fastclick.postgres.connection import storable
 from fastclick.postgres.ledger import Sighting
-from fastclick.reading import Block, Cursor, Loaded, Opened
-from fastclick.report import FileReport, FileStatus
-from fastclick.sources import Source
+from fastclick.reading import Block, Cursor, Opened
+from fastclick.report import FileReport
 
 SIGNATURES_PER_QUERY = 2000
-
-
-@dataclass
-class Item:
-    source: Source
-    report: FileReport
-    bytes_before: int
-
-    def settle(self, status: FileStatus, message: str = "") -> None:
-        """A second pass skips or resumes what the first one loaded, which is no news to the user."""
-        if status == "failed" or not self.report.records:
-            self.report.status, self.report.message = status, message
 
 
 class Loader:
@@ -57,7 +40,7 @@ class Loader:
         """Returns once all that could be loaded is on disk."""
         while True:
             try:
-                self._pass(items)
+                self.one_pass(items)
                 self._pipeline.make_durable()
                 return
             except Rewind as why:
@@ -102,14 +85,17 @@ class Loader:
         finally:
             self._pipeline.can_rewind = True
 
-    def _pass(self, items: Sequence[Item]) -> None:
+    def one_pass(self, items: Sequence[Item]) -> None:
+        """Returns once all has committed, though perhaps not to disk. Raises Rewind."""
         history = History(self._pipeline, self._options, self._feeder.flush)
         for start in range(0, len(items), SIGNATURES_PER_QUERY):
             some = items[start : start + SIGNATURES_PER_QUERY]
             seen = history.find_seen([item.source for item in some])
             unseen = []
             for item in some:
+                item.whole = None
                 if sighted := seen.get(item.source.signature or ""):
+                    item.whole = item.source.signature
                     item.settle("skipped", _skip_message(sighted.other_rules))
                 else:
                     unseen.append(item)
@@ -142,58 +128,36 @@ class Loader:
     def _file(self, item: Item, file: Surveyed, history: History, group: Sequence[Surveyed]) -> list[Sighting]:
         """Returns the sightings that no span will store."""
         self._feeder.path = item.source.path
-        binding = self._bind(file)
-        if not binding.outputs:
+        binding = None if file.growing and file.format.name == "empty" else self._bind(file)
+        if binding is None or not binding.outputs:
             item.settle("loaded", "it has no records")
+            item.whole = None if file.growing else file.signature
             return []
         self._check_reload(binding)
         known = history.judge(file, binding, group, self._feeder.tick)
         other_rules = any(entry.rules != binding.digest for entry in known.entries)
         if known.skip:
             item.settle("skipped", _skip_message(other_rules))
+            item.whole = file.signature
             return history.sightings(file, binding, known.entries)
         if known.offset:
             item.settle("resumed", "its earlier records were loaded under other rules" if other_rules else "")
         else:
             item.settle("loaded")
-        if not self._blocks(item, file, binding, history, known) and known.offset:
+        intake = Intake(item, file, binding, history, known, self._feeder, self._options.rules)
+        item.intake = intake if item.follow else None
+        while not intake.at_end:
+            intake.feed(once=item.follow)
+            if item.follow and intake.can_follow:
+                break
+        if intake.records:
+            self.bindings[binding] = None
+        elif known.offset and intake.at_end:
             item.settle("skipped", _skip_message(other_rules))
         return []
 
-    def _blocks(self, item: Item, file: Surveyed, binding: Binding, history: History, known: Known) -> int:
-        """Feeds a file's new records to the pipeline, and returns their number."""
-        feeder, seen, progress, records = self._feeder, Fingerprint(), None, 0
-
-        def pass_over(data: memoryview, ends: NDArray[np.int64]) -> None:
-            seen.feed(data, ends)
-            feeder.tick()
-
-        finish = not file.source.has_writer()
-        loaded = Loaded(known.offset, pass_over) if known.offset else None
-        for block in Cursor(file, binding, feeder.block_bytes).blocks(file.reader, finish=finish, loaded=loaded):
-            if progress is None and not (block.batch.records or loaded):
-                seen.feed(block.data)
-                continue
-            sink = feeder.sink(binding)
-            if progress is None:
-                options = retry_options(file.format.reading, self._options.rules, binding)
-                fresh = history.fresh_entry(file, binding)
-                progress = FileProgress(file, seen, item.report, sink, known.verdicts, fresh, options)
-            piece = progress.take(block, finish)
-            file.reader.check()
-            if block.final and finish:
-                piece.sightings = history.sightings(file, binding, progress.entries)
-            records += piece.records
-            read = (file.source.size or 0) if block.final else file.reader.stored_position
-            feeder.bytes_done = item.bytes_before + read
-            if piece.records or piece.moves or piece.sightings:
-                feeder.add(sink, piece)
-        return records
-
     def _bind(self, file: Opened) -> Binding:
-        binding = self.binder.bind(file.format, file.head, file.short)
-        self.bindings[binding] = None
-        return binding
+        return self.binder.bind(file.format, file.sample, file.short)
 
     def _check_reload(self, binding: Binding) -> None:
         running = self._options.running

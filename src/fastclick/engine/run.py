@@ -9,7 +9,8 @@ from itertools import accumulate, groupby
 
 from fastclick.engine.books import Books
 from fastclick.engine.feeder import Feeder
-from fastclick.engine.loader import Item, Loader
+from fastclick.engine.intake import Item
+from fastclick.engine.loader import Loader
 from fastclick.engine.upkeep import upkeep
 from fastclick.errors import DatabaseError, FastclickError, UsageError
 from fastclick.options import Options
@@ -66,7 +67,7 @@ class Run:
         finally:
             self._end(status)
 
-    def load(self, sources: Sequence[Source]) -> None:
+    def load(self, sources: Sequence[Source]) -> list[Item]:
         sizes = [source.size for source in sources]
         self.feeder.bytes_total = None if None in sizes else sum(size or 0 for size in sizes)
         before = accumulate((size or 0 for size in sizes), initial=0)
@@ -77,6 +78,7 @@ class Run:
         if self.pipeline.run and self.feeder.sinks:
             tables = [target.id for sink in self.feeder.sinks.values() for target in sink.targets.values()]
             self.pipeline.control(ledger.end_reload, tables, ledger.settings_of(self.options.rules.set))
+        return items
 
     def load_arrow(self, stream: object) -> None:
         from fastclick.engine.streams import read_stream

@@ -26,7 +26,7 @@ class Stopped(Exception):
 
 class Surveyed(Opened):
     def __init__(self, source: Source, reading: Reading, tick: Callable[[], None]) -> None:
-        super().__init__(source, reading)
+        super().__init__(source, reading, growing=source.has_writer())
         try:
             first = self.format.first_record_end(self.head, self.short)
             self.first_digest = digest_of(self.head[: OPENING if first is None else first])

@@ -11,7 +11,7 @@ import psycopg
 from psycopg import sql
 from psycopg.conninfo import conninfo_to_dict
 
-from fastclick.errors import DatabaseError, UsageError
+from fastclick.errors import DatabaseError, Outage, UsageError
 
 Connection = psycopg.Connection[tuple[Any, ...]]
 ServerError = psycopg.Error
@@ -138,7 +138,7 @@ class Backoff:
 
     def wait(self, error: psycopg.Error) -> None:
         if time.monotonic() >= self._deadline:
-            raise DatabaseError(f"gave up after retrying: {explain(error)}") from None
+            raise Outage(f"gave up after retrying: {explain(error)}") from None
         time.sleep(self._delay)
         self._delay = min(2 * self._delay, 5)
 

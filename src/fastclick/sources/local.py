@@ -18,6 +18,10 @@ from fastclick.sources.writers import Writers
 SETTLED_SECONDS = 2
 
 
+def signature_of(status: os.stat_result) -> str:
+    return f"{status.st_size}:{status.st_mtime_ns}:{status.st_ino}"
+
+
 class File(Source):
     size: int
 
@@ -28,7 +32,7 @@ class File(Source):
 
     def _note(self, status: os.stat_result) -> None:
         self.size = status.st_size
-        self.signature = f"{status.st_size}:{status.st_mtime_ns}:{status.st_ino}"
+        self.signature = signature_of(status)
         self.status = status
 
     def has_writer(self) -> bool:

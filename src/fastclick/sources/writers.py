@@ -1,7 +1,10 @@
 """Which files are held open for writing, as far as /proc shows: on Linux, by processes that we may inspect."""
 
+import fcntl
 import os
+import signal
 import stat
+import sys
 import time
 from contextlib import suppress
 
@@ -22,6 +25,20 @@ class Writers:
             ended = time.monotonic()
             self._expires = ended + 20 * (ended - started)  # looking takes at most a twentieth of the time
         return file in self._held
+
+
+def is_written(descriptor: int) -> bool | None:
+    """Asks the kernel, which knows of every process but tells only the file's owner or one with CAP_LEASE."""
+    if sys.platform != "linux":
+        return None
+    try:
+        # Should someone open the file during the lease, the kernel's notice must not be the deadly SIGIO.
+        fcntl.fcntl(descriptor, fcntl.F_SETSIG, signal.SIGURG)
+        fcntl.fcntl(descriptor, fcntl.F_SETLEASE, fcntl.F_RDLCK)
+    except OSError as error:
+        return isinstance(error, BlockingIOError) or None
+    fcntl.fcntl(descriptor, fcntl.F_SETLEASE, fcntl.F_UNLCK)
+    return False
 
 
 def _list(folder: str) -> list[str]:

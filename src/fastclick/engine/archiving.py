@@ -1,0 +1,25 @@
+"""The last step of `load --archive`."""
+
+from collections.abc import Sequence
+
+from fastclick.archive import Archive, InUse
+from fastclick.engine.intake import Item
+from fastclick.engine.run import Run
+from fastclick.errors import FastclickError
+
+
+def archive_loaded(archive: Archive, items: Sequence[Item], run: Run) -> None:
+    """The items' rows must be durable. Files that an earlier run loaded are moved too."""
+    for item in items:
+        report = item.report
+        if report.status == "failed" or not item.source.repeatable:
+            continue
+        try:
+            if item.whole is None:
+                raise InUse("a process has it open for writing")
+            run.feeder.path = report.path
+            run.report.archived += archive.take(report.path, item.whole, run.feeder.tick) is not None
+        except InUse as why:
+            report.message = f"not archived: {why}"
+        except FastclickError as error:
+            item.settle("failed", f"loaded, but not archived: {error}")

@@ -1,0 +1,1 @@
+"""Tells people and their monitoring what an unattended run does."""
