@@ -50,7 +50,10 @@ class Archive:
             raise FastclickError(f"cannot put {error.filename} back: {error.strerror}") from error
 
     def take(self, path: str, signature: str, tick: Tick) -> str | None:
-        """Moves a file of which all is durably loaded, and returns where to. Links and empty files are left alone."""
+        """Moves a file of which all is durably loaded, and returns where to. Links and empty files are left alone.
+
+        Raises InUse or InputError if it has to stay.
+        """
         try:
             status = os.lstat(path)
             if not (stat.S_ISREG(status.st_mode) and status.st_size):
@@ -58,7 +61,7 @@ class Archive:
             if self._closed_after and time.time() - status.st_mtime < self._closed_after.total_seconds():
                 raise InUse("it was written to within --closed-after")
             if not os.access(os.path.dirname(path), os.W_OK):
-                raise FastclickError("its folder cannot be written to, so it could not be removed")
+                raise InputError("its folder cannot be written to, so it could not be removed")
             with closing(OpenFile(path)) as file:
                 kind = compression.detect(file.head)
                 trusted = kind is not None or self._closed_after is not None
@@ -70,14 +73,14 @@ class Archive:
         except OSError as error:
             if not os.path.lexists(path):
                 return None
-            raise FastclickError(str(error)) from error
+            raise InputError(str(error)) from error
 
     def _copy(self, path: str, file: OpenFile, kind: str | None, tick: Tick) -> str:
         """Names follow from the file alone, so a run that comes after a killed one finds its copy."""
         digest = _digest(StreamReader(OpenFile(path), None), tick)
         stem = self._stem(path, file.status)
         drafts = f"{DRAFTS}/{blake3(os.fsencode(stem)).hexdigest(16)}-"
-        names = (f"{stem}{f'_{number}' if number else ''}.{_SUFFIXES[kind]}" for number in count())
+        names = (f"{stem}-{number}.{_SUFFIXES[kind]}" for number in count(1))
         try:
             while self._store.exists(name := next(names)):
                 with suppress(InputError):
@@ -103,7 +106,11 @@ class Archive:
         return os.path.normpath(f"{below}/{name}.{written:%Y%m%dT%H%M%S.%fZ}")
 
     def _verify(self, name: str, digest: bytes, tick: Tick) -> None:
-        if _digest(sources.find([self._store.path(name)])[0].open(), tick) != digest:
+        try:
+            copy = sources.find([self._store.path(name)])[0]
+        except FastclickError as error:
+            raise InputError(str(error)) from error
+        if _digest(copy.open(), tick) != digest:
             raise InputError("its copy does not read back the same")
 
 

@@ -5,11 +5,13 @@ from collections.abc import Sequence
 from fastclick.archive import Archive, InUse
 from fastclick.engine.intake import Item
 from fastclick.engine.run import Run
-from fastclick.errors import FastclickError
+from fastclick.errors import InputError
+from fastclick.postgres import ledger
 
 
 def archive_loaded(archive: Archive, items: Sequence[Item], run: Run) -> None:
     """The items' rows must be durable. Files that an earlier run loaded are moved too."""
+    run.pipeline.control(ledger.drop_sightings, [item.whole for item in items if item.whole])
     for item in items:
         report = item.report
         if report.status == "failed" or not item.source.repeatable:
@@ -21,5 +23,5 @@ def archive_loaded(archive: Archive, items: Sequence[Item], run: Run) -> None:
             run.report.archived += archive.take(report.path, item.whole, run.feeder.tick) is not None
         except InUse as why:
             report.message = f"not archived: {why}"
-        except FastclickError as error:
+        except InputError as error:
             item.settle("failed", f"loaded, but not archived: {error}")

@@ -21,6 +21,7 @@ from fastclick.engine.run import Run
 from fastclick.engine.watched import Listing, Watched
 from fastclick.errors import FastclickError, InputError
 from fastclick.monitoring.events import tell
+from fastclick.postgres import ledger
 from fastclick.postgres.connection import ServerError
 from fastclick.report import Health, Progress
 from fastclick.sources.local import SETTLED_SECONDS
@@ -216,20 +217,24 @@ class Follower:
         file.failing_since, file.retry_at = min(now, file.failing_since), now + RETRY_SECONDS
 
     def _archive_finished(self, files: Sequence[Watched]) -> None:
-        for file in files if self._archive else ():
-            if self._archive and file.whole and file.closed and not file.gone and time.time() >= file.archive_at:
-                file.archive_at = time.time() + RETRY_SECONDS
-                self._feeder.flush()
-                self._run.pipeline.make_durable()
-                try:
-                    if copy := self._archive.take(file.found.path, file.whole, self._feeder.tick):
-                        self._run.report.archived += 1
-                        tell(logging.INFO, "archived", f"moved to {copy}", path=file.found.path, copy=copy)
-                except (InUse, FastclickError) as error:
-                    if not file.archive_failure:
-                        level = logging.WARNING if isinstance(error, InUse) else logging.ERROR
-                        tell(level, "archive_failed", f"not archived: {error}", path=file.found.path)
-                    file.archive_failure = str(error)
+        if self._archive:
+            for file in files:
+                if file.whole and file.closed and file.found.size and not file.gone and time.time() >= file.archive_at:
+                    self._move(self._archive, file, file.whole)
+
+    def _move(self, archive: Archive, file: Watched, signature: str) -> None:
+        path, file.archive_at = file.found.path, time.time() + RETRY_SECONDS
+        self._run.pipeline.control(ledger.drop_sightings, [signature])
+        self._run.pipeline.make_durable()
+        try:
+            if copy := archive.take(path, signature, self._feeder.tick):
+                self._run.report.archived += 1
+                tell(logging.INFO, "archived", f"moved to {copy}", path=path, copy=copy)
+        except (InUse, InputError) as error:
+            if not file.archive_failure:
+                level = logging.WARNING if isinstance(error, InUse) else logging.ERROR
+                tell(level, "archive_failed", f"not archived: {error}", path=path)
+            file.archive_failure = str(error)
 
     def _review(self) -> None:
         """Tells what is new, once."""

@@ -68,11 +68,8 @@ class Intake:
         """Feeds the next block of a file that it can follow."""
         file = self.file
         assert isinstance(file.reader, GrowingReader)
-        file.reader.end, file.signature, file.growing = (
-            file.source.size or 0,
-            file.source.signature,
-            file.source.has_writer(),
-        )
+        file.reader.end = file.source.size or 0
+        file.signature, file.growing = file.source.signature, file.source.has_writer()
         file.head = file.sample = memoryview(b"")
         self.feed(once=True)
 

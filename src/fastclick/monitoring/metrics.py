@@ -19,7 +19,7 @@ LAST_SUCCESS = "fastclick_last_success_timestamp_seconds"
 
 
 def write_file(path: Path, report: Report) -> None:
-    """Replaces the file in one step. Its name is a label, which keeps the files of several jobs apart in one collector."""
+    """Replaces the file in one step. Its name is a label, which keeps several jobs apart in one collector."""
     registry, now = CollectorRegistry(), time.time()
 
     def gauge(name: str, help: str, values: dict[tuple[str, ...], float], *labels: str) -> None:

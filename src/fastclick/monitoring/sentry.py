@@ -26,8 +26,9 @@ def reporting(dsn: str, command: str) -> Iterator[None]:
             dsn,
             release=_release(),
             default_integrations=False,  # they would add the command line and the log
-            include_local_variables=False,
-            send_default_pii=False,
+            auto_enabling_integrations=False,
+            data_collection={"stack_frame_variables": False, "user_info": False},
+            attach_stacktrace=False,
             auto_session_tracking=False,
             before_send=_without_messages,
         )
