@@ -1,6 +1,7 @@
 """Reads one source through its format and its job, block by block."""
 
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import NamedTuple, Self
 
@@ -17,6 +18,7 @@ from fastclick.sources import Reader, Source
 from fastclick.tables import Batch, Reject
 
 HEAD_BYTES = 256 << 10
+LARGEST_HEAD_BYTES = 64 << 20  # it grows to hold the first record, which can be no larger
 # Large enough that Python's share of a block is noise, small enough that a few in flight keep memory low.
 BLOCK_BYTES = 4 << 20
 # A file has the wrong format when most of its first records fail. A handful of records are no evidence.
@@ -50,6 +52,7 @@ class Block:
     contexts: list[tuple[int, bytes]]
     final: bool
     open_tail: bool
+    stored_position: int = 0  # of the source's stored bytes, those read so far: for progress
 
     @classmethod
     def of(cls, binding: Binding, parsed: Parsed, data: memoryview, offset: int, line: int, final: bool) -> Self:
@@ -125,11 +128,12 @@ class Opened:
             self.short = len(self.head) < size
             # What the format and the job are chosen by.
             self.sample = _without_fragment(self.head) if self.growing and self.short else self.head
-            try:
+            with suppress(formats.NeedMore):
                 self.format = formats.detect(self.sample, self.short, reading)
-                return
-            except formats.NeedMore:
-                size *= 4
+                self.first_record_end = self.format.first_record_end(self.head, self.short)
+                if self.first_record_end is not None or self.short or size >= LARGEST_HEAD_BYTES:
+                    return
+            size *= 4
 
 
 class Cursor:
@@ -167,6 +171,7 @@ class Cursor:
                 loaded.pass_over(data[:consumed], parsed.ends)
             else:
                 block = self._block(parsed, data[:consumed], at_end)
+                block.stored_position = reader.stored_position
                 del parsed  # what the rules did not keep of it need not outlive this step
                 yield block
                 del block

@@ -37,7 +37,8 @@ def sentry():
 
 def test_json_lines_and_the_metrics_file(logs, tmp_path, cli, dsn):
     (logs / "a.log").write_bytes(hits(20) + b"junk\n")
-    flags = "--log-json", "--metrics-file", prom := tmp_path / "web.prom"
+    prom = tmp_path / "web.prom"
+    flags = "--log-json", "--metrics-file", prom
     file, end = map(json.loads, cli("load", logs, *flags, exit=3).stderr.splitlines())
     assert (file["event"], file["path"], file["status"]) == ("file", f"{logs}/a.log", "loaded")
     assert (end["event"], end["level"], end["records"], end["rejected"]) == ("finished", "info", 21, 1)

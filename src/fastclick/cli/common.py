@@ -70,7 +70,6 @@ MERGE = [
     _flag("on_missing", OnMissing, "What a record with a new key does. Else insert."),
     _flag("newest", str, "Ignore a record whose value here is lower than the stored one.", "COLUMN"),
 ]
-CLUSTER = [_flag("cluster", str, "Run a task per file on this Dask scheduler.", "ADDRESS")]
 MAX_REJECTS = [_flag("max_rejects", str, "Accept this many rejected records, and stop at more.", "N|P%")]
 WRITING = [
     _flag("workers", int, "Connections that write side by side. Else one per core, up to 4.", "N", min=1, max=64),

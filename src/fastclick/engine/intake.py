@@ -104,7 +104,7 @@ class Intake:
             piece.sightings = self._history.sightings(file, binding, self._progress.entries)
         self.records += piece.records
         self.moves += len(piece.moves)
-        read = (file.source.size or 0) if block.final else file.reader.stored_position
+        read = (file.source.size or 0) if block.final else block.stored_position
         feeder.bytes_done = self._item.bytes_before + read
         if piece.records or piece.moves or piece.sightings:
             feeder.add(sink, piece)

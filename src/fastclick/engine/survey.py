@@ -28,7 +28,7 @@ class Surveyed(Opened):
     def __init__(self, source: Source, reading: Reading, tick: Callable[[], None]) -> None:
         super().__init__(source, reading, growing=source.has_writer())
         try:
-            first = self.format.first_record_end(self.head, self.short)
+            first = self.first_record_end
             self.first_digest = digest_of(self.head[: OPENING if first is None else first])
             self.opening = digest_of(self._raw_opening())
             if self.reader.compressed:
