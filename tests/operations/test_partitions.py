@@ -106,6 +106,15 @@ def test_a_rollup_keeps_its_key(site):
     assert site.rows("select sum(hits), count(*), count(distinct tableoid) from crawl_stats") == [(4, 2, 2)]
 
 
+def test_keys_are_looked_for_only_in_their_own_partitions(site, dsn):
+    site.load("a.ndjson", [click(days, ago(days)) for days in (1, 2, 3)], partition_by="day")
+    lines = [click(2, ago(2), country="NL"), click(4, ago(2, 23, 59)), click(5, ago(2, 0))]
+    with psycopg.connect(dsn) as other:
+        other.execute(f"lock affiliate_clicks_{ago(1):%Y%m%d}, affiliate_clicks_{ago(3):%Y%m%d}")
+        counts = site.load("b.ndjson", lines).outputs["affiliate_clicks"]
+    assert (counts.inserted, counts.updated) == (2, 1)
+
+
 def test_a_users_table_gets_partitions_only_when_asked_and_around_its_own(site):
     site.db.execute(
         "create table t (at timestamp, n int check (n > 0)) partition by range (at);"

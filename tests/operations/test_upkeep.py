@@ -76,6 +76,15 @@ def test_a_failed_load_leaves_the_indexes(site, indexed, more):
     assert site.rows(INDEXES) == indexed
 
 
+def test_an_atomic_load_goes_on_with_its_own_search_path(site, indexed):
+    site.db.execute("""
+        create function touch() returns trigger language plpgsql as 'begin new.country = tidy(''NL''); return new; end';
+        create trigger touch before insert on affiliate_clicks for each row execute function touch()
+    """)
+    site.load("a.ndjson", [click(1, ago(1))], defer_indexes=True, atomic=True)
+    assert (site.rows("select max(country) from affiliate_clicks"), site.rows(INDEXES)) == (["nl"], indexed)
+
+
 def test_ctrl_c_builds_them(site, indexed, cli):
     with start_stalled(site, cli) as process:
         process.send_signal(signal.SIGINT)

@@ -1,6 +1,7 @@
 """An output joined to its table: how each column travels, and what it gets when a record gives it no value."""
 
 import re
+from copy import copy
 from dataclasses import dataclass
 from hashlib import sha1
 
@@ -70,6 +71,7 @@ class Destination:
         self.output = output
         self.relation = relation
         self.place = place  # among the job's outputs
+        self.bounds = ""  # follows a match on the key: see `within`
         self.fields = [_field(connection, i, column, relation, spelling) for i, column in enumerate(output.columns)]
         by_name = {field.column.name: field for field in self.fields}
         self.key = [by_name[name] for name in output.key]
@@ -96,6 +98,12 @@ class Destination:
             ]
         )
         self.stage = f"fastclick_{place}_{sha1(self.stage_columns.encode()).hexdigest()[:12]}"
+
+    def within(self, bounds: str) -> "Destination":
+        """The same, for one span whose keys are known to lie within some partitions."""
+        narrowed = copy(self)
+        narrowed.bounds = bounds
+        return narrowed
 
     @property
     def plain(self) -> bool:

@@ -10,6 +10,7 @@ from fastclick.errors import DatabaseError
 from fastclick.postgres import runs
 from fastclick.postgres.catalog import FAMILY
 from fastclick.postgres.connection import Connection, literal, one, quote, transaction
+from fastclick.postgres.retention import BRIEFLY, UNHURRIED
 from fastclick.postgres.targets import names_of
 
 # Each index of the table and its partitions that can be dropped, and the partitions' indexes that go with it.
@@ -40,7 +41,7 @@ _ORPHANED = "NOT EXISTS (SELECT FROM fastclick.run_states r WHERE r.id = d.run A
 # not outlast its client, whose run would seem alive.
 _NO_PATH = "SET LOCAL search_path = ''"
 _BUILDING = f"""
-    {_NO_PATH}; SET LOCAL statement_timeout = 0;
+    {_NO_PATH}; {UNHURRIED};
     DO 'BEGIN SET LOCAL client_connection_check_interval = 500; EXCEPTION WHEN invalid_parameter_value THEN END'
 """
 
@@ -66,11 +67,12 @@ def defer(connection: Connection, table: str, run: int) -> None:
             return
         if not one(connection, "SELECT pg_has_role(relowner, 'USAGE') FROM pg_class WHERE oid = %s::regclass", [table]):
             raise DatabaseError(f"--defer-indexes needs a role that owns {table}")
-        path = one(connection, "SHOW search_path")
-        connection.execute(f"LOCK TABLE {table}; {_NO_PATH}")
+        # Under --atomic the transaction goes on, and must not keep our settings.
+        before = connection.execute("SELECT current_setting('search_path'), current_setting('lock_timeout')").fetchone()
+        connection.execute(f"{BRIEFLY}; LOCK TABLE {table}; {_NO_PATH}")
         for (index,) in connection.execute(_RECORD, about).fetchall():
             connection.execute(f"DROP INDEX {index}")
-        connection.execute("SELECT set_config('search_path', %s, true)", [path])
+        connection.execute("SELECT set_config('search_path', %s, true), set_config('lock_timeout', %s, true)", before)
 
 
 def deferred(connection: Connection, run: int, tables: Sequence[str] | None) -> list[Deferred]:

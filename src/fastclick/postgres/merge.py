@@ -166,7 +166,7 @@ def _update(destination: Destination) -> str | None:
     if not fields:
         return None
     new = [(field, _merged(destination, field)) for field in fields]
-    conditions = [_match(destination.key)]
+    conditions = [_match(destination.key) + destination.bounds]
     if destination.output.mode == "merge":
         changes = (f"{f.comparable(value)} IS DISTINCT FROM {f.comparable(f't.{f.name}')}" for f, value in new)
         conditions.append(f"({' OR '.join(changes)})")
@@ -250,9 +250,8 @@ def _match(key: Sequence[Field], alias: str = "s") -> str:
 
 def _stored(destination: Destination, condition: str = "true") -> str:
     # OFFSET 0 keeps this one index probe a row, whatever the planner believes about a table that is growing fast.
-    return (
-        f"EXISTS (SELECT FROM {destination.relation.name} t WHERE {_match(destination.key)} AND {condition} OFFSET 0)"
-    )
+    match = _match(destination.key) + destination.bounds
+    return f"EXISTS (SELECT FROM {destination.relation.name} t WHERE {match} AND {condition} OFFSET 0)"
 
 
 def _older(newest: Field) -> str:

@@ -2,6 +2,7 @@
 
 from bisect import bisect_right
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 from itertools import count
 from typing import NamedTuple
@@ -68,6 +69,11 @@ def _microseconds(moment: datetime) -> int:
     return (moment - _EPOCH) // _MICROSECOND
 
 
+def _sql(time: int) -> str:
+    """Types without a zone ignore the offset."""
+    return literal((_EPOCH + time * _MICROSECOND).isoformat())
+
+
 class Partitions:
     """What one run knows of one table's partitions."""
 
@@ -82,11 +88,8 @@ class Partitions:
 
     def lacking(self, output: Output, rows: Rows) -> NDArray[np.int64]:
         """The times among some rows that need a new partition, sorted."""
-        if all(column.name != self.relation.time_column for column in output.columns):
-            return np.empty(0, np.int64)
-        minutes, known = self._clock.readings(output, rows.columns)
-        times = minutes[known] * MINUTE
-        if len(times) < len(known) and output.on_missing == "insert":
+        times = self._times(output, rows)
+        if len(times) < len(rows.records) and output.on_missing == "insert":
             self._notes[f"{self.relation.name} has no partition for rows with no {self.relation.time_column}"] = None
         if not len(times):
             return times
@@ -100,6 +103,22 @@ class Partitions:
             self._notes[_OUTSIDE.format(table=self.relation.name)] = None
         return np.sort(times[allowed])
 
+    def around(self, output: Output, rows: Rows) -> str:
+        """SQL, to follow a condition on `t`, that spares the planner the partitions where these rows' keys cannot be.
+
+        It names whole partitions: a narrower range would make an index on the time seem better than the key's.
+        """
+        if self.relation.time_column not in output.key or not len(times := self._times(output, rows)):
+            return ""
+        column, ranges = quote(self.relation.time_column), self._ranges
+        tests = []
+        for sign, time in (">=", int(times.min())), ("<", int(times.max()) + MINUTE - 1):
+            after = bisect_right(ranges, time, key=lambda each: each.start)
+            if after and time < (own := ranges[after - 1]).end:
+                with suppress(OverflowError):  # an open end
+                    tests.append(f" AND t.{column} {sign} {_sql(own.start if sign == '>=' else own.end)}")
+        return "".join(tests)
+
     def add(self, connection: Connection, target: Target, times: NDArray[np.int64]) -> None:
         while len(times):
             with transaction(connection):
@@ -112,7 +131,16 @@ class Partitions:
             self._learn(sorted(ranges + made))
             times = self._uncovered(times)
 
+    def _times(self, output: Output, rows: Rows) -> NDArray[np.int64]:
+        """Those that some rows have, rounded down to the minute."""
+        if all(column.name != self.relation.time_column for column in output.columns):
+            return np.empty(0, np.int64)
+        minutes, known = self._clock.readings(output, rows.columns)
+        times: NDArray[np.int64] = minutes[known] * MINUTE
+        return times
+
     def _learn(self, ranges: Sequence[Range]) -> None:
+        self._ranges = ranges
         # `_ends[n]` is how far the first n ranges reach. Only a default partition overlaps others.
         self._starts = np.array([each.start for each in ranges], np.int64)
         self._ends = np.maximum.accumulate(np.array([-_FOREVER, *(each.end for each in ranges)], np.int64))
@@ -153,12 +181,10 @@ class Partitions:
             " FROM pg_class WHERE oid = to_regclass(%s)",
             [parent],
         ).fetchall()[0]
-        # Types without a zone ignore the offset.
-        start, end = (literal((_EPOCH + time * _MICROSECOND).isoformat()) for time in (gap.start, gap.end))
         connection.execute(
             f"CREATE TABLE {name} (LIKE {parent} INCLUDING DEFAULTS INCLUDING CONSTRAINTS INCLUDING GENERATED"
             f" INCLUDING STORAGE INCLUDING COMPRESSION){f' TABLESPACE {tablespace}' if tablespace else ''};"
-            f" ALTER TABLE {parent} ATTACH PARTITION {name} FOR VALUES FROM ({start}) TO ({end});"
+            f" ALTER TABLE {parent} ATTACH PARTITION {name} FOR VALUES FROM ({_sql(gap.start)}) TO ({_sql(gap.end)});"
             f" ALTER TABLE {name} OWNER TO {owner}"
         )
         return name

@@ -1,6 +1,6 @@
 """The PL/pgSQL blocks that apply staged rows: all at once, or carefully, so that refused records are rejected alone."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 
 from fastclick.postgres import merge
 from fastclick.postgres.connection import FATAL_STATES, OUTAGE_STATES, literal
@@ -52,12 +52,12 @@ BEGIN
 END"""
 
 
-def at_once(lanes: Sequence[Lane], staged: Collection[int], folded: Collection[int], records: int) -> str:
-    """`staged` and `folded` hold the places of outputs."""
+def at_once(lanes: Sequence[Lane], staged: Mapping[int, str], folded: Collection[int], records: int) -> str:
+    """`staged` and `folded` hold the places of outputs; `staged` gives the bounds of each one's keys."""
     return _do(lanes, records, f"BEGIN {_body(lanes, staged, folded)}; {_PUBLISH} END")
 
 
-def carefully(lanes: Sequence[Lane], staged: Collection[int], records: int, good: int) -> str:
+def carefully(lanes: Sequence[Lane], staged: Mapping[int, str], records: int, good: int) -> str:
     """`good` is the number of records since the last one that failed."""
     program = _CAREFUL.format(
         good=good,
@@ -76,7 +76,7 @@ def _do(lanes: Sequence[Lane], records: int, program: str) -> str:
     return f"DO {literal(_DECLARE.format(records=records, slots=slots) + program)}"
 
 
-def _body(lanes: Sequence[Lane], staged: Collection[int], folded: Collection[int]) -> str:
+def _body(lanes: Sequence[Lane], staged: Mapping[int, str], folded: Collection[int]) -> str:
     parts = []
     for lane in lanes:
         members = sorted((member for member in lane.members if member.place in staged), key=lambda each: each.place)
@@ -86,7 +86,7 @@ def _body(lanes: Sequence[Lane], staged: Collection[int], folded: Collection[int
         statements = []
         for member in members:
             children = [child for child, root in lane.children if root is member]
-            statements += merge.round_statements(member, children, member.place in folded)
+            statements += merge.round_statements(member.within(staged[member.place]), children, member.place in folded)
         rounds = " UNION ".join(
             f"SELECT DISTINCT s.round FROM {merge.stage(m)} s WHERE {merge.IN_BLOCK}" for m in members
         )

@@ -79,6 +79,11 @@ class Sink:
             if partitions and len(times := partitions.lacking(destination.output, rows)):
                 control(partitions.add, self.targets[name], times)
 
+    def bounds(self, destination: Destination, rows: Rows) -> str:
+        """SQL that narrows a search for these rows' keys to their partitions."""
+        partitions = self.partitions.get(destination.relation.name)
+        return partitions.around(destination.output, rows) if partitions else ""
+
     @property
     def first_target(self) -> Target:
         return self.targets[self.destinations[0].relation.name]

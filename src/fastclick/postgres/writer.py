@@ -64,7 +64,7 @@ class Writer:
             self._staging.fill(each)
         indexes = [(each, "record") for each in destinations if each.output.parent is not None]
         indexes += [(s.destination, "round") for s in staged if s.rounds.max(initial=0) >= ROUNDS_WITHOUT_INDEX]
-        block = program.at_once(self._sink.lanes, [each.place for each in destinations], folded, self._records)
+        block = program.at_once(self._sink.lanes, self._bounds(staged), folded, self._records)
         counts = self._staging.run(block, indexes)
         self._tally(staged, counts, self._staging.refusals() if refuses else [])
 
@@ -80,7 +80,7 @@ class Writer:
         refusals = [refusal for each in staged for refusal in self._staging.fill_carefully(each)]
         if refusals:
             self._staging.withdraw(sink.destinations, [refusal.record for refusal in refusals])
-        block = program.carefully(sink.lanes, range(len(staged)), self._records, sink.good_records)
+        block = program.carefully(sink.lanes, self._bounds(staged), self._records, sink.good_records)
         counts = self._staging.run(block, [(destination, "record") for destination in sink.destinations])
         refusals += self._staging.refusals()
         failed = [each.record for each in refusals if each.state != merge.OWN_REFUSAL or not solo[each.record]]
@@ -153,7 +153,7 @@ class Writer:
         if not len(candidates) or sink.spans_without_probe[place] > 0:
             sink.spans_without_probe[place] -= bool(len(candidates))
             return None
-        key, table = destination.index_key, destination.relation.name
+        key, table, bounds = destination.index_key, destination.relation.name, sink.bounds(destination, rows)
         arrays = [f"${i + 1}::{field.attribute.bare_type}[]" for i, field in enumerate(key)]
 
         def ask(query: str, chosen: NDArray[np.int32]) -> object:
@@ -166,7 +166,7 @@ class Writer:
             low, high = (", ".join(f"({array})[{end}]" for array in arrays) for end in (1, 2))
             names = ", ".join(field.name for field in key)
             ordered = _sorted(destination, rows, candidates) if destination.order_shows else candidates
-            probe = f"SELECT EXISTS (SELECT FROM {table} WHERE ({names}) >= ({low}) AND ({names}) <= ({high}))"
+            probe = f"SELECT EXISTS (SELECT FROM {table} t WHERE ({names}) BETWEEN ({low}) AND ({high}){bounds})"
             if not ask(probe, ordered[[0, -1]]):
                 self.relied_on_range = True
                 return candidates
@@ -174,7 +174,7 @@ class Writer:
         found = ask(
             "SELECT coalesce(string_agg(int4send(n::int - 1), ''), '')"
             f" FROM unnest({', '.join(arrays)}) WITH ORDINALITY k({', '.join(field.staged for field in key)}, n)"
-            f" WHERE EXISTS (SELECT FROM {table} t WHERE {match} OFFSET 0)",
+            f" WHERE EXISTS (SELECT FROM {table} t WHERE {match}{bounds} OFFSET 0)",
             candidates,
         )
         stored = np.frombuffer(found, ">i4")  # type: ignore[call-overload]
@@ -200,6 +200,9 @@ class Writer:
             [field.fill for field in fields],
         )
         self.counts[destination.place].inserted += len(chosen)
+
+    def _bounds(self, staged: Sequence[Staged]) -> dict[int, str]:
+        return {each.destination.place: self._sink.bounds(each.destination, each.rows) for each in staged}
 
     def _solo_records(self, lanes: Sequence[Routed]) -> Mask:
         if not any(destination.refuses for destination in self._sink.destinations):
