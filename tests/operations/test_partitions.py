@@ -69,7 +69,7 @@ def test_a_wild_time_is_rejected_and_can_be_retried(site, cli):
     wild = [hit(datetime(year, 1, 1, tzinfo=UTC)) for year in (1970, 2999)]
     report = site.load("a.log", [hit(ago(1)), *wild, hit(ago(3000))], partition_by="day")
     assert (report.rejected, len(site.rows(PARTITIONS))) == (2, 2)
-    assert "rejects --retry" in report.notes[0]
+    assert any("create their partition" in note for note in report.notes)
     site.db.execute("create table old partition of access_log for values from (minvalue) to ('1990-01-01')")
     cli("rejects", "--retry", exit=3)
     assert site.rows("select count(*) from old") == [1]
