@@ -79,6 +79,18 @@ def test_days_are_cut_in_the_zone_of_the_job(dsn, db, tmp_path):
     ]
 
 
+def test_sums_of_money_stay_exact(dsn, cli, tmp_path):
+    (job := tmp_path / "job.yaml").write_text(
+        "outputs:\n- {name: paid, key: affiliate_id, rest: drop,"
+        " columns: {value: {type: 'numeric(30,8)', combine: sum}}}"
+    )
+    (log := tmp_path / "a").write_bytes(click(1, value="12345678901234567.1") + click(2, affiliate_id="b", value=0))
+    fastclick.load(log, dsn, job=job)
+    question = ("query", "--job", job, "--by", "affiliate_id")
+    assert cli(*question, "--csv").stdout.splitlines()[1:] == ['"a","12345678901234567.10000000"', '"b","0.00000000"']
+    assert cli(*question).stdout.splitlines()[2] == "b" + "0.00000000".rjust(44)
+
+
 def test_results_open_on_the_latest_days_despite_a_wrong_clock(dsn, db, tmp_path):
     db.execute("create table own (click_id text, timestamp timestamp, affiliate_id int, campaign_id text)")
     (log := tmp_path / "a").write_bytes(click(1, affiliate_id=7) + click(2, affiliate_id=7, timestamp="2999-01-01"))

@@ -1,7 +1,8 @@
-"""Rows of the ledger as aligned text."""
+"""Rows as aligned text."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from datetime import datetime
+from decimal import Decimal
 from typing import Any
 
 from fastclick.cli.display import printable
@@ -12,7 +13,7 @@ def print_table(rows: Iterable[Mapping[str, Any]], columns: Sequence[str]) -> No
     values = [[row[name] for name in columns] for row in rows]
     lines = [list(columns), *([_text(value) for value in row] for row in values)]
     widths = [max(len(line[i]) for line in lines) for i in range(len(columns))]
-    numeric = [any(isinstance(row[i], int | float) for row in values) for i in range(len(columns))]
+    numeric = [any(isinstance(row[i], int | float | Decimal) for row in values) for i in range(len(columns))]
     for line in lines:
         cells = zip(line, widths, numeric, strict=True)
         print("  ".join(cell.rjust(width) if right else cell.ljust(width) for cell, width, right in cells).rstrip())
@@ -22,6 +23,8 @@ def as_json(value: object) -> str:
     """For `json.dumps(default=...)`."""
     if isinstance(value, bytes):
         return value.decode(errors="backslashreplace")
+    if isinstance(value, Decimal):
+        return f"{value:f}"
     return value.isoformat() if isinstance(value, datetime) else str(value)
 
 
@@ -35,6 +38,8 @@ def _text(value: object) -> str:
             return f"{value:,}"
         case float():
             return f"{value:,.1f}"
+        case Decimal():
+            return f"{value:,f}"
         case datetime():
             return value.astimezone().strftime("%Y-%m-%d %H:%M:%S")
         case list():

@@ -36,12 +36,17 @@ def work(settings: Settings, task: Row) -> None:
         report.status, report.error = "failed", str(error)
     finally:
         note_run()
-    status, message = report.status, report.failure
-    all_skipped = status == "ok" and report.files and all(file.status == "skipped" for file in report.files)
-    # Before a pause or a crash, an earlier run of this very task may have loaded them.
-    if all_skipped and not link.call(queue.get, task["id"])["records"]:
-        status, message = "skipped", max((file.message for file in report.files), key=len)
+    status, message = _outcome(report, link.call(queue.get, task["id"]))
     link.call(queue.end, task["id"], status, message, _notes(report))
+
+
+def _outcome(report: Report, totals: Row) -> tuple[str, str]:
+    """The totals also count the task's runs before a pause or a crash."""
+    if report.status != "ok":
+        return report.status, report.failure
+    if report.files and not totals["records"] and all(file.status == "skipped" for file in report.files):
+        return "skipped", max((file.message for file in report.files), key=len)
+    return "ok_with_rejects" if totals["rejected"] else "ok", ""
 
 
 def _run(link: Link, settings: Settings, task: Row, note_run: Callable[[object], None], report: Report) -> None:
@@ -66,7 +71,8 @@ def _run(link: Link, settings: Settings, task: Row, note_run: Callable[[object],
 def _notes(report: Report) -> list[str]:
     failures = [f"{file.path}: {file.message}" for file in report.files if file.status == "failed" and not report.error]
     scrubbed = [f"{report.scrubbed:,} values held NUL or invalid UTF-8: check the encoding"] if report.scrubbed else []
-    return [*failures[1:], *scrubbed, *report.notes][:MOST_NOTES]
+    notes = [note for note in report.notes if not note.startswith("`fastclick rejects`")]  # the page links to them
+    return [*failures[1:], *scrubbed, *notes][:MOST_NOTES]
 
 
 def _die_with_dispatcher() -> None:
