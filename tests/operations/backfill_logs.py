@@ -4,8 +4,6 @@ import json
 import time
 from datetime import UTC, datetime, timedelta
 
-import pytest
-
 import fastclick
 
 TODAY = datetime.now(UTC).replace(hour=0, minute=0, second=0, microsecond=0)
@@ -50,8 +48,3 @@ class Site:
         while self.rows(query) != [True]:
             assert time.monotonic() < deadline, query
             time.sleep(0.02)
-
-
-@pytest.fixture(name="site")
-def site_fixture(tmp_path, dsn, db):
-    return Site(tmp_path, dsn, db)

@@ -10,7 +10,7 @@ from dataclasses import replace
 
 import psycopg
 import pytest
-from backfill_logs import ago, click, hit, record, site_fixture  # noqa: F401
+from backfill_logs import ago, click, hit, record
 from psycopg.conninfo import make_conninfo
 
 import fastclick

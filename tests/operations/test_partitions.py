@@ -4,7 +4,7 @@ from zoneinfo import ZoneInfo
 
 import psycopg
 import pytest
-from backfill_logs import ago, click, hit, record, site_fixture  # noqa: F401
+from backfill_logs import ago, click, hit, record
 
 import fastclick
 from fastclick.engine.feeder import Feeder
@@ -87,6 +87,20 @@ def test_the_key_takes_in_the_time_and_postbacks_need_none(site):
         ("1", "NL", 5),
         *((id, None, 0) for id in "2ab"),
     ]
+
+
+def test_one_job_with_clicks_and_their_postbacks(site):
+    job = site.file(
+        "j.yaml",
+        """
+outputs:
+- {name: t, unless: paid, key: id, time: at, columns: {id: {type: int}, at: {type: timestamptz}}}
+- {name: t, where: paid, key: id, on_missing: reject, columns: {id: {type: int}, paid: {type: int}}}
+""",
+    )
+    site.load("a.ndjson", [record(id=1, at=ago(1)), record(id=1, paid=5)], job=job, partition_by="day")
+    report = site.load("b.ndjson", [record(id=2, paid=1), record(id=2, at=ago(2)), record(id=1, paid=6)], job=job)
+    assert (report.rejected, site.rows("select id, paid from t order by 1")) == (1, [(1, 6), (2, None)])
 
 
 def test_an_inferred_table_keeps_its_key_and_a_row_with_no_time_is_rejected(site):

@@ -3,7 +3,7 @@ from concurrent.futures import ThreadPoolExecutor
 from datetime import timedelta
 
 import pytest
-from backfill_logs import ago, hit, record, site_fixture  # noqa: F401
+from backfill_logs import ago, hit, record
 
 import fastclick
 from fastclick.engine.prune import Ages, TablePruned, prune

@@ -4,7 +4,7 @@ import signal
 from types import SimpleNamespace
 
 import pytest
-from backfill_logs import ago, click, hit, record, site_fixture  # noqa: F401
+from backfill_logs import ago, click, hit, record
 from psycopg.conninfo import make_conninfo
 
 import fastclick
@@ -90,6 +90,20 @@ def test_ctrl_c_builds_them(site, indexed, cli):
         process.send_signal(signal.SIGINT)
         assert process.wait(60) == 1
     assert site.rows(INDEXES) == indexed
+
+
+def test_a_run_killed_while_it_builds_does_not_seem_alive(site, cli):
+    site.db.execute("""
+        create function slow(n int) returns int immutable language sql as 'select pg_sleep(600); select n';
+        create table t (n int); create index on t (slow(n))
+    """)
+    with cli.start("load", site.file("a.ndjson", [record(n=1)]), "--table", "t", "--defer-indexes") as process:
+        site.wait_until("select count(*) = 1 from pg_stat_activity where wait_event = 'PgSleep'")
+        process.kill()
+    site.wait_until("select state = 'interrupted' from fastclick.run_states")
+    site.db.execute("create or replace function slow(n int) returns int immutable language sql as 'select n'")
+    site.load("a.ndjson", table="t")
+    assert (len(site.rows(INDEXES)), site.rows("select n from t")) == (1, [1])
 
 
 @pytest.mark.parametrize("flag", [False, True])

@@ -52,7 +52,10 @@ class Feeder:
         self._due = self._beaten = time.monotonic()
 
     def sink(self, binding: Binding, late: bool = False, defer: bool = True) -> Sink:
-        """Creates the job's missing tables, so it is called only once there is something to load."""
+        """Creates the job's missing tables, so it is called only once there is something to load.
+
+        Without `defer`, indexes stay whatever the flags say.
+        """
         if binding not in self.sinks:
             lists = any(column.combine == "list" for output in binding.outputs for column in output.columns)
             if lists and not (self._running.atomic or self._running.dry_run):
@@ -61,8 +64,9 @@ class Feeder:
                 require_any_order(binding.outputs)
             about = binding.outputs, binding.plan.spelling, binding.keep_raw, late, self._running.partition_by
             sink = self.pipeline.control(Sink, *about, self.notes)
-            for table in sink.targets if defer and self._running.defer_indexes and not self._running.dry_run else ():
-                self.pipeline.control(indexes.defer, table, self.parent or self.pipeline.run)
+            if defer and self._running.defer_indexes and not self._running.dry_run:
+                for table in sink.targets:
+                    self.pipeline.control(indexes.defer, table, self.parent or self.pipeline.run)
             self.sinks[binding] = sink
         return self.sinks[binding]
 
