@@ -1,7 +1,7 @@
 """Reads one source through its format and its job, block by block."""
 
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import suppress
+from contextlib import nullcontext
 from dataclasses import dataclass
 from typing import NamedTuple, Self
 
@@ -113,7 +113,14 @@ class Opened:
                 except UsageError:
                     raise InputError("the XML declares an unknown encoding", declared) from None
             self.signature = source.signature  # of what this reader sees
-            self._detect(reading)
+            self.head = self.reader.peek(HEAD_BYTES)
+            self.short = len(self.head) < HEAD_BYTES
+            # A writer that does not append goes on at its old offset after a truncation, which leaves a hole.
+            self.has_hole = source.repeatable and _is_hole(self.head)
+            with source.open(self.encoding) if self.has_hole else nullcontext(self.reader) as reader:
+                if self.has_hole:
+                    _skip_hole(reader)
+                self._detect(reader, reading)
         except BaseException:
             self.close()
             raise
@@ -121,17 +128,25 @@ class Opened:
     def close(self) -> None:
         self.reader.close()
 
-    def _detect(self, reading: Reading) -> None:
+    def bind(self, binder: Binder) -> Binding:
+        return binder.bind(self.format, self.sample, self.sample_is_all)
+
+    def _detect(self, reader: Reader, reading: Reading) -> None:
+        """Takes the sample that the format and the job are chosen by. It grows until it holds a record."""
         size = HEAD_BYTES
         while True:
-            self.head = self.reader.peek(size)
-            self.short = len(self.head) < size
-            # What the format and the job are chosen by.
-            self.sample = _without_fragment(self.head) if self.growing and self.short else self.head
-            with suppress(formats.NeedMore):
-                self.format = formats.detect(self.sample, self.short, reading)
-                self.first_record_end = self.format.first_record_end(self.head, self.short)
-                if self.first_record_end is not None or self.short or size >= LARGEST_HEAD_BYTES:
+            data = reader.peek(size)
+            self.sample_is_all = final = len(data) < size
+            self.sample = _without_fragment(data) if self.growing and final else data
+            try:
+                self.format = formats.detect(self.sample, final, reading)
+            except formats.NeedMore:
+                if size >= LARGEST_HEAD_BYTES:
+                    raise InputError(f"no record ends within its first {size >> 20} MiB") from None
+            else:
+                end = self.format.first_record_end(data, final)
+                self.first_record = None if end is None else data[:end]  # with what comes before it
+                if end is not None or final or size >= LARGEST_HEAD_BYTES:
                     return
             size *= 4
 
@@ -193,9 +208,19 @@ def read_source(source: Source, binder: Binder, reading: Reading) -> Iterator[Bl
     """Yields all of a source's blocks: at least one, which may have no records."""
     opened = Opened(source, reading)
     try:
-        yield from Cursor(opened, binder.bind(opened.format, opened.head, opened.short)).blocks(opened.reader)
+        yield from Cursor(opened, opened.bind(binder)).blocks(opened.reader)
     finally:
         opened.close()
+
+
+def _is_hole(head: memoryview) -> bool:
+    return len(head) == HEAD_BYTES and not head[0] and bytes(head) == bytes(HEAD_BYTES)
+
+
+def _skip_hole(reader: Reader) -> None:
+    while _is_hole(data := reader.peek(HEAD_BYTES)):
+        reader.advance(HEAD_BYTES)
+    reader.advance(len(data) - len(bytes(data).lstrip(b"\0")))
 
 
 def _without_fragment(head: memoryview) -> memoryview:

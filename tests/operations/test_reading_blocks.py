@@ -3,6 +3,7 @@ import random
 
 import pytest
 from backfill_logs import record
+from unattended import hits, loaded
 
 import fastclick
 from fastclick.files.run import Run
@@ -23,3 +24,12 @@ def test_progress_counts_stored_bytes(logs):
     run = Run([logs], Options(), print, lambda now: shares.append(now.bytes_done / now.bytes_total))
     assert len(list(run.blocks())) > 4
     assert shares == sorted(shares) and shares[1] < shares[-1] == 1
+
+
+def test_logs_that_start_with_a_hole(logs, dsn, db):
+    for hole, start, end in (100 << 20, 0, 10), (100 << 20, 0, 20), (1 << 20, 20, 30):
+        with open(logs / "access.log", "wb") as file:
+            file.seek(hole + 7)
+            file.write(hits(start, end))
+        assert fastclick.load(logs, dsn).records == 10
+    assert loaded(db) == list(range(30))

@@ -59,7 +59,7 @@ def _fix_tables(run: Run, found: Sequence[Source]) -> None:
     """As on one machine, the first file with records decides what an inferred table looks like."""
     for source in found:
         with suppress(InputError), closing(Opened(source, jobs.reading_options(run.options))) as file:
-            binding = run.loader.binder.bind(file.format, file.head, file.short)
+            binding = file.bind(run.loader.binder)
             if binding.outputs:
                 run.feeder.sink(binding, defer=False)
                 return

@@ -10,20 +10,21 @@
 """
 
 import struct
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from enum import Enum, auto
-from zlib import crc32
+from itertools import pairwise
 
 import numpy as np
 from blake3 import blake3
+from isal.isal_zlib import crc32
 from numpy.typing import NDArray
 
 from fastclick.postgres.ledger import Entry
 
 OPENING = 64 << 10
 ENDS_KEPT = 32
-_MARK = struct.Struct("<HI")
+_MARKS = np.dtype([("offset", "<u2"), ("crc", "<u4")])
 _END = struct.Struct("<Q16s")
 _RUNG_BYTES = 8
 
@@ -42,9 +43,11 @@ class Fingerprint:
 
     def feed(self, data: memoryview, record_ends: NDArray[np.int64] | None = None) -> None:
         """`record_ends` are offsets in `data`, in order."""
-        if self.size < OPENING:
-            ends = [] if record_ends is None else record_ends[record_ends < OPENING - self.size].tolist()
-            self._mark(data[: OPENING - self.size], ends)
+        if (room := OPENING - self.size) > 0:
+            if record_ends is None:
+                self._crc = crc32(data[:room], self._crc)
+            else:
+                self._mark(data[:room], record_ends[: record_ends.searchsorted(room)])
         while data:
             rung = len(self.ladder) // _RUNG_BYTES
             room = (OPENING << rung // 8) * (8 + rung % 8) // 8 - self.size
@@ -74,13 +77,14 @@ class Fingerprint:
     def ends_like(self, entry: Entry) -> bool:
         return self.end in entry.ends
 
-    def _mark(self, data: memoryview, record_ends: Iterable[int]) -> None:
-        start, crc, base = 0, self._crc, self.size
-        for end in record_ends:
-            crc = crc32(data[start:end], crc)
-            self._marks += _MARK.pack(base + end, crc)
-            start = end
-        self._crc = crc32(data[start:], crc)
+    def _mark(self, data: memoryview, ends: NDArray[np.int64]) -> None:
+        """With many small files this runs for every record, so the loop does nothing else."""
+        crc, cuts = self._crc, [0, *ends.tolist()]
+        marks = np.empty(len(ends), _MARKS)
+        marks["offset"] = ends + self.size
+        marks["crc"] = [crc := crc32(data[start:end], crc) for start, end in pairwise(cuts)]
+        self._marks += marks.tobytes()
+        self._crc = crc32(data[cuts[-1] :], crc)
 
 
 class Likeness(Enum):
@@ -94,7 +98,9 @@ class Likeness(Enum):
 
 def last_mark(entry: Entry, size: int) -> tuple[int, int]:
     """The offset and checksum of the last loaded record that ends within `size` bytes and the opening."""
-    return max((mark for mark in _MARK.iter_unpack(entry.line_marks) if mark[0] <= size), default=(0, 0))
+    marks = np.frombuffer(entry.line_marks, _MARKS)
+    within = int(np.count_nonzero(marks["offset"] <= min(size, OPENING - 1)))
+    return marks[within - 1].item() if within else (0, 0)
 
 
 def compare(head: memoryview, content: Iterator[memoryview], entries: Sequence[Entry]) -> dict[str, Likeness]:

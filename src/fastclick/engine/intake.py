@@ -70,7 +70,7 @@ class Intake:
         assert isinstance(file.reader, GrowingReader)
         file.reader.end = file.source.size or 0
         file.signature, file.growing = file.source.signature, file.source.has_writer()
-        file.head = file.sample = memoryview(b"")
+        file.head = file.sample = file.first_record = memoryview(b"")  # or hundreds of followed files would add up
         self.feed(once=True)
 
     def feed(self, *, once: bool) -> None:

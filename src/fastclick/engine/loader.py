@@ -49,7 +49,7 @@ class Loader:
     def load_pipe(self, item: Item) -> None:
         try:
             with closing(Opened(item.source, self._reading)) as pipe:
-                binding = self._bind(pipe)
+                binding = pipe.bind(self.binder)
                 blocks = Cursor(pipe, binding, self._feeder.block_bytes).blocks(pipe.reader)
                 # A compressed pipe shows its checksum only at the end.
                 self.load_stream(item.report, binding, blocks, pipe.format.reading, atomic=pipe.reader.compressed)
@@ -128,7 +128,7 @@ class Loader:
     def _file(self, item: Item, file: Surveyed, history: History, group: Sequence[Surveyed]) -> list[Sighting]:
         """Returns the sightings that no span will store."""
         self._feeder.path = item.source.path
-        binding = None if file.growing and file.format.name == "empty" else self._bind(file)
+        binding = None if file.growing and file.format.name == "empty" else file.bind(self.binder)
         if binding is None or not binding.outputs:
             item.settle("loaded", "it has no records")
             item.whole = None if file.growing else file.signature
@@ -155,9 +155,6 @@ class Loader:
         elif known.offset and intake.at_end:
             item.settle("skipped", _skip_message(other_rules))
         return []
-
-    def _bind(self, file: Opened) -> Binding:
-        return self.binder.bind(file.format, file.sample, file.short)
 
     def _check_reload(self, binding: Binding) -> None:
         running = self._options.running

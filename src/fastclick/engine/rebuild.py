@@ -106,8 +106,8 @@ class Rebuild:
         self._feeder.path = source.path
         try:
             with closing(Surveyed(source, self._reading, self._feeder.tick)) as file:
-                binding = self._run.loader.binder.bind(file.format, file.head, file.short)
-                if not binding.outputs or file.format.first_record_end(file.head, file.short) is None and file.short:
+                binding = file.bind(self._run.loader.binder)
+                if not binding.outputs or file.first_record is None and file.sample_is_all:
                     return None
                 targets = {clearing.target.id for clearing in self._prepare(binding)}
                 path = self._control(storable, source.path)
@@ -116,7 +116,7 @@ class Rebuild:
                 fresh = Entry(
                     "", 0, self._settings, file.first_digest, 0, file.opening, file.encoding, path, binding.digest
                 )
-                head = binding.apply(file.format.parser(binding.plan).parse(file.head, file.short))
+                head = binding.apply(file.format.parser(binding.plan).parse(file.sample, file.sample_is_all))
                 ranges = [
                     r
                     for o, rows in zip(binding.outputs, head.rows, strict=True)

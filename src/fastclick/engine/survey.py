@@ -28,8 +28,7 @@ class Surveyed(Opened):
     def __init__(self, source: Source, reading: Reading, tick: Callable[[], None]) -> None:
         super().__init__(source, reading, growing=source.has_writer())
         try:
-            first = self.first_record_end
-            self.first_digest = digest_of(self.head[: OPENING if first is None else first])
+            self.first_digest = digest_of(self.first_record or self.head[:OPENING])
             self.opening = digest_of(self._raw_opening())
             if self.reader.compressed:
                 # Checksums come last, and nothing of a corrupt file may be committed.
@@ -50,6 +49,8 @@ class Surveyed(Opened):
             yield data
 
     def _raw_opening(self) -> memoryview:
+        if self.has_hole:
+            return self.sample[:OPENING]  # all holes look alike
         if self.encoding is None:
             return self.head[:OPENING]
         with self.source.open(None) as reader:

@@ -94,7 +94,7 @@ class _Reader(Reader):
 
 def _bind(source: Source, binder: Binder, reading: Reading) -> Binding:
     with closing(Opened(source, reading)) as file:
-        return binder.bind(file.format, file.head, file.short)
+        return file.bind(binder)
 
 
 def _write_part(path: str, founder: str, options: Options, folder: Path) -> _Part:

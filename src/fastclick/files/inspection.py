@@ -52,16 +52,16 @@ def inspect_source(pattern: str, options: Options, rows: int) -> Inspection:
     source = sources.find([pattern])[0]
     try:
         with closing(Opened(source, reading)) as opened:
-            return _inspect(opened, binder.bind(opened.format, opened.head, opened.short), options, rows)
+            return _inspect(opened, opened.bind(binder), options, rows)
     except InputError as error:
         raise InputError(f"{source.path}: {error if keeps_raw(options.rules) else error.message}") from None
 
 
 def _inspect(opened: Opened, binding: Binding, options: Options, rows: int) -> Inspection:
-    sample = Sample(opened.format, opened.head, opened.short, binding.plan.spelling, to_file=False)
+    sample = Sample(opened.format, opened.sample, opened.sample_is_all, binding.plan.spelling, to_file=False)
     parsed = sample.parse(*binding.plan.selections)
     batch = binding.apply(parsed)
-    block = Block.of(binding, parsed, opened.head, 0, 1, opened.short)
+    block = Block.of(binding, parsed, opened.sample, 0, 1, opened.sample_is_all)
     made = list(zip(binding.outputs, batch.rows, strict=True))
     shown = [each for each in made if len(each[1].records)] or made
     return Inspection(
