@@ -112,10 +112,24 @@ cdef class CsvParser(RecordParser):
         cdef uint8_t delimiter = self.delimiter
         cdef bint padded = self.padded
         cdef const uint16_t* cursor = self.cursor
+        cdef const uint16_t* last
+        cdef const uint8_t* listed
         cdef RowOutcome outcome = ROW_WHOLE
         cdef Value surplus
         cdef Value* cell
         while True:
+            if likely(self.stops.covered <= padded_end and not padded):
+                listed, last = self.stops.start, cursor + min(self.stops.last - cursor, max(width - count, 0))
+                # Most cells are bare ASCII and end at a delimiter, and need nothing else checked.
+                while cursor < last and listed[cursor[0]] == delimiter:
+                    stop = listed + cursor[0]
+                    cell = &cells[count].value
+                    cell.data, cell.size = p, stop - p
+                    cell.kind, cell.flags = STRING * (stop != p), CLEAN | PADDED
+                    count += 1
+                    filled = count if stop != p else filled
+                    cursor += 1
+                    p = stop + 1
             cell = &cells[count].value if likely(count < width) else &surplus
             count += 1
             stop = next_stop(&self.stops, &cursor, p)
