@@ -109,6 +109,11 @@ def test_a_quote_that_is_never_closed():
     assert result.rejected() == [b'9,"first line\nsecond line\n'] and result.open_tail
 
 
+def test_a_block_may_end_between_two_quotes():
+    result = read_every_way('a,b\n1,2\n3,4,"x\ny ""z', select("a"))
+    assert result.malformed[1] == "a quoted cell is never closed"
+
+
 def test_rows_that_each_open_a_quote_do_not_join_without_end():
     assert len(read("a,b\n1,2\n" + 'x","y\n' * 50_000, select("a"), format="csv").malformed) > 49_000
 

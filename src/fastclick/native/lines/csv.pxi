@@ -207,6 +207,9 @@ cdef class CsvParser(RecordParser):
         if unlikely(p == end or p - row_start > MAX_RECORD):
             outcome[0] = ROW_UNCLOSED if self.final or p - row_start > MAX_RECORD else ROW_NEEDS_MORE
             return NULL
+        if unlikely(p + 1 == end and not self.final):  # it may be the first of two
+            outcome[0] = ROW_NEEDS_MORE
+            return NULL
         stop = skip_spaces(p + 1, end) if self.delimiter != c" " else p + 1
         # A row that is too wide already must not run on over more lines, or each of them could be read many times.
         if unlikely(stop < end and stop[0] != self.delimiter and not is_row_end(stop[0])
