@@ -13,7 +13,7 @@ from fastclick.errors import InputError, UsageError
 from fastclick.formats import Format
 from fastclick.jobs import Binder, Binding
 from fastclick.options import Reading
-from fastclick.plan import Parsed
+from fastclick.plan import Parsed, Parser
 from fastclick.sources import Reader, Source
 from fastclick.tables import Batch, Reject
 
@@ -160,7 +160,7 @@ class Cursor:
         self.offset = 0
         self._line = 1
         self._format = opened.format
-        self._parser = opened.format.parser(binding.plan)
+        self._parser: Parser | None = None
         self._judged = False
 
     def blocks(
@@ -168,6 +168,7 @@ class Cursor:
     ) -> Iterator[Block]:
         """Yields blocks to the end of the content, or only one. Without `finish`, an unterminated record waits."""
         size = self.block_bytes
+        self._parser = self._parser or self._format.parser(self.binding.plan)
         self._judged |= loaded is not None
         while True:
             data = reader.peek(size)
@@ -185,7 +186,7 @@ class Cursor:
             if loaded and passed:
                 loaded.pass_over(data[:consumed], parsed.ends)
             else:
-                block = self._block(parsed, data[:consumed], at_end)
+                block = self.judge(Block.of(self.binding, parsed, data[:consumed], self.offset, self._line, at_end))
                 block.stored_position = reader.stored_position
                 del parsed  # what the rules did not keep of it need not outlive this step
                 yield block
@@ -196,8 +197,8 @@ class Cursor:
             if at_end or (once and not passed):
                 return
 
-    def _block(self, parsed: Parsed, data: memoryview, final: bool) -> Block:
-        block = Block.of(self.binding, parsed, data, self.offset, self._line, final)
+    def judge(self, block: Block) -> Block:
+        """Raises InputError if these are the source's first records, and show that it has another format."""
         if block.batch.records and not self._judged:
             self._judged = True
             _refuse_wrong_format(block, self._format)

@@ -2,10 +2,11 @@ import gzip
 import random
 
 import pytest
-from backfill_logs import record
+from backfill_logs import TODAY, click, record
 from unattended import hits, loaded
 
 import fastclick
+from fastclick.engine import loader
 from fastclick.files.run import Run
 from fastclick.options import Options
 
@@ -33,3 +34,33 @@ def test_logs_that_start_with_a_hole(logs, dsn, db):
             file.write(hits(start, end))
         assert fastclick.load(logs, dsn).records == 10
     assert loaded(db) == list(range(30))
+
+
+def test_small_files_load_together_as_they_do_alone(logs, dsn, db, monkeypatch):
+    def clicks(*ids):
+        return "".join(click(id, "never" if id % 7 == 0 else TODAY, country="" if id % 5 else "DE") for id in ids)
+
+    contents = [clicks(*range(start, start + 30)) for start in range(1, 200, 20)]
+    contents += [contents[3], contents[4] + clicks(900), clicks(*range(7, 200, 7)), "\ufeff" + clicks(901)]
+    contents += [clicks(902) + '{"id":\n', '"903"}\n' + clicks(904), clicks(905)[:-1]]
+    contents += [hits(start, start + 9).decode() for start in range(0, 90, 9)]
+    for number, content in enumerate(contents):
+        (logs / f"part-{number}").write_text(content)
+
+    def outcome():
+        db.execute("drop table if exists affiliate_clicks, access_log")
+        with pytest.raises(fastclick.LoadError) as failure:
+            fastclick.load(logs, dsn)
+        queries = [
+            "select * from affiliate_clicks order by click_id",
+            "select * from access_log order by path",
+            "select path, line, byte_offset, reason, raw, context from fastclick.rejects order by 1, 2",
+            "select path, done, digest, line_marks, ends, records from fastclick.files order by 1",
+        ]
+        return failure.value.report.files, [db.execute(query).fetchall() for query in queries]
+
+    sizes, parse = [], loader.parse_together
+    monkeypatch.setattr(loader, "parse_together", lambda *given: sizes.append(len(got := parse(*given))) or got)
+    together = outcome()
+    monkeypatch.setattr(loader, "joins", lambda *_: False)
+    assert together == outcome() and sum(sizes) >= 20

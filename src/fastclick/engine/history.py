@@ -76,6 +76,9 @@ class History:
                 for key in own:
                     self._entries.setdefault(key, []).append(entry)
 
+    def may_know(self, file: Surveyed) -> bool:
+        return file.first_digest in self._entries
+
     def judge(self, file: Surveyed, binding: Binding, group: Sequence[Surveyed], tick: Callable[[], None]) -> Known:
         """`group` holds this file and those after it that were looked up with it."""
         keys = self._keys(file)
@@ -115,7 +118,8 @@ class History:
         ]
 
     def _keys(self, file: Surveyed) -> tuple[bytes, bytes, str]:
-        return file.first_digest, file.opening, storable(self._connection, file.source.path)
+        path = file.source.path
+        return file.first_digest, file.opening, path if path.isascii() else storable(self._connection, path)
 
     def _target(self, table: str) -> Target | None:
         if table not in self.tables and (target := self._pipeline.control(targets.judge, table)):

@@ -1,5 +1,6 @@
 """Feeds one file's new records to the pipeline: in one go, or a block at a time as it grows."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
@@ -8,10 +9,9 @@ from numpy.typing import NDArray
 from fastclick.engine.feeder import Feeder
 from fastclick.engine.fingerprint import Fingerprint
 from fastclick.engine.history import History, Known
-from fastclick.engine.pieces import FileProgress, retry_options
+from fastclick.engine.pieces import FileProgress
 from fastclick.engine.survey import Surveyed
 from fastclick.jobs import Binding
-from fastclick.options import Rules
 from fastclick.reading import Block, Cursor, Loaded
 from fastclick.report import FileReport, FileStatus
 from fastclick.sources import Source
@@ -37,7 +37,7 @@ class Item:
 
 class Intake:
     def __init__(
-        self, item: Item, file: Surveyed, binding: Binding, history: History, known: Known, feeder: Feeder, rules: Rules
+        self, item: Item, file: Surveyed, binding: Binding, history: History, known: Known, feeder: Feeder, options: str
     ) -> None:
         self.file = file
         self.records = 0
@@ -48,7 +48,7 @@ class Intake:
         self._history = history
         self._known = known
         self._feeder = feeder
-        self._rules = rules
+        self._options = options  # for its rejects
         self._cursor = Cursor(file, binding, feeder.block_bytes)
         self._seen = Fingerprint()
         self._progress: FileProgress | None = None
@@ -77,7 +77,11 @@ class Intake:
         """Up to the reader's end, or `once` for one block. While the file grows, an unterminated record waits."""
         finish = not self.file.growing
         loaded = Loaded(self._known.offset, self._pass_over) if self._known.offset else None
-        for block in self._cursor.blocks(self.file.reader, finish=finish, loaded=loaded, once=once):
+        if self.file.block:
+            blocks: Iterable[Block] = [self._cursor.judge(self.file.block)]
+        else:
+            blocks = self._cursor.blocks(self.file.reader, finish=finish, loaded=loaded, once=once)
+        for block in blocks:
             self.at_end = block.final
             if self._progress or block.batch.records or loaded:
                 self._take(block, finish)
@@ -94,10 +98,9 @@ class Intake:
         file, binding, feeder = self.file, self._binding, self._feeder
         sink = feeder.sink(binding)
         if self._progress is None:
-            options = retry_options(file.format.reading, self._rules, binding)
             fresh = self._history.fresh_entry(file, binding)
             verdicts = self._known.verdicts
-            self._progress = FileProgress(file, self._seen, self._item.report, sink, verdicts, fresh, options)
+            self._progress = FileProgress(file, self._seen, self._item.report, sink, verdicts, fresh, self._options)
         piece = self._progress.take(block, finish)
         file.reader.check()
         if block.final and finish:

@@ -1,10 +1,12 @@
 """Takes sources through their history, their format and their job, in order, and feeds the pieces to the pipeline."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, closing, nullcontext
-from functools import partial
+from contextlib import ExitStack, closing, nullcontext, suppress
+from functools import lru_cache, partial
+from itertools import takewhile, zip_longest
 
 from fastclick import jobs
+from fastclick.engine.bundles import joins, parse_together
 from fastclick.engine.feeder import Feeder
 from fastclick.engine.history import History
 from fastclick.engine.identity import strictest_mode
@@ -34,6 +36,7 @@ class Loader:
         self._workers = workers
         self._reading = jobs.reading_options(options)
         self._keep_raw = jobs.keeps_raw(options.rules)
+        self._retry_options = lru_cache(lambda reading, binding: retry_options(reading, options.rules, binding))
         self.binder = Binder(options, partial(self._pipeline.control, catalog.find_table))
 
     def load_files(self, items: Sequence[Item]) -> None:
@@ -64,7 +67,7 @@ class Loader:
         feeder = self._feeder
         feeder.path = report.path
         path = self._pipeline.control(storable, report.path)
-        options = retry_options(reading, self._options.rules, binding) if binding.outputs else ""
+        options = self._retry_options(reading, binding) if binding.outputs else ""
         atomic |= any(output.mode != "merge" for output in binding.outputs)
         self._pipeline.can_rewind = False
         try:
@@ -144,7 +147,10 @@ class Loader:
             item.settle("resumed", "its earlier records were loaded under other rules" if other_rules else "")
         else:
             item.settle("loaded")
-        intake = Intake(item, file, binding, history, known, self._feeder, self._options.rules)
+        if not (known.entries or file.bundled):
+            self._bundle(group, binding, history)
+        options = self._retry_options(file.format.reading, binding)
+        intake = Intake(item, file, binding, history, known, self._feeder, options)
         item.intake = intake if item.follow else None
         while not intake.at_end:
             intake.feed(once=item.follow)
@@ -155,6 +161,19 @@ class Loader:
         elif known.offset and intake.at_end:
             item.settle("skipped", _skip_message(other_rules))
         return []
+
+    def _bundle(self, group: Sequence[Surveyed], binding: Binding, history: History) -> None:
+        """Parses a new file together with the new ones that follow it."""
+
+        def belongs(file: Surveyed) -> bool:
+            if len(file.head) < self._feeder.block_bytes and joins(group[0], file) and not history.may_know(file):
+                with suppress(InputError):  # it shows again when the file's turn comes
+                    return file.bind(self.binder) is binding
+            return False
+
+        files = list(takewhile(belongs, group))
+        for file, block in zip_longest(files, parse_together(files, binding) if len(files) > 1 else ()):
+            file.bundled, file.block = True, block
 
     def _check_reload(self, binding: Binding) -> None:
         running = self._options.running

@@ -9,7 +9,7 @@ from contextlib import suppress
 from fastclick.engine.fingerprint import OPENING, digest_of
 from fastclick.errors import InputError
 from fastclick.options import Reading
-from fastclick.reading import Opened
+from fastclick.reading import Block, Opened
 from fastclick.sources import Source
 
 # Files are looked up in the ledger a group at a time, since a round trip costs more than a small file does.
@@ -25,6 +25,9 @@ class Stopped(Exception):
 
 
 class Surveyed(Opened):
+    bundled = False  # it has been tried together with others
+    block: Block | None = None  # all of it, if that worked
+
     def __init__(self, source: Source, reading: Reading, tick: Callable[[], None]) -> None:
         super().__init__(source, reading, growing=source.has_writer())
         try:
