@@ -10,13 +10,12 @@
 import threading
 from collections.abc import Sequence
 from dataclasses import dataclass
-
-import numpy as np
+from functools import partial
 
 from fastclick.engine.books import Tally
 from fastclick.engine.spans import Span
 from fastclick.postgres.connection import Link
-from fastclick.postgres.routing import Routed
+from fastclick.postgres.routing import Mask, Routed
 from fastclick.postgres.runs import Step
 from fastclick.postgres.span import SpanTransaction
 from fastclick.postgres.writer import Writer
@@ -32,9 +31,7 @@ class Turn:
     run: int
     number: int
     generation: int
-    careful: (
-        bool  # only a span that runs alone may be, or a foreign key to an earlier span's row would reject good rows
-    )
+    careful: bool  # only when alone, or a foreign key to an earlier span's row would reject good rows
     durable: bool
 
 
@@ -67,22 +64,23 @@ class Attempt:
             self._begun.set()
             self._earlier = []
 
+    def _depend_on_earlier(self) -> tuple[int | None, list[list[Mask]]]:
+        """The lock to wait for and the rows to hold back. Letting go of earlier spans frees them once they commit."""
+        before, self._earlier = [attempt for attempt in self._earlier if not attempt.committed], []
+        held = [lane.shared_with([each.lanes[i] for each in before]) for i, lane in enumerate(self.lanes)]
+        return before[-1]._lock if before else None, held
+
     def _write(self, transaction: SpanTransaction) -> None:
         span, turn = self.span, self.turn
         self.writer = writer = Writer(self.link.connection, span.sink, span.records, self.link.pinned)
         for reread in (reread for piece in span.pieces for reread in piece.rereads):
             transaction.take_back(reread, writer)
         transaction.claim([reject for piece in span.pieces for reject in piece.retried])
-        before = [attempt for attempt in self._earlier if not attempt.committed]
-        wait_for = before[-1]._lock if before else None
+        wait_for, held = self._depend_on_earlier()
         if turn.careful:
             writer.write_carefully(self.lanes)
         else:
-            held = [lane.shared_with([each.lanes[i] for each in before]) for i, lane in enumerate(self.lanes)]
-            writer.write(self.lanes, [[~mask for mask in masks] for masks in held])
-            if any(np.any(mask) for masks in held for mask in masks):
-                transaction.wait(wait_for)
-                writer.write(self.lanes, held)
+            writer.write(self.lanes, held, partial(transaction.wait, wait_for))
 
         rejects = [piece.rejects + found for piece, found in zip(span.pieces, span.locate(writer.rejects), strict=True)]
         stored = [each for own in rejects for each in sorted(own, key=lambda each: each.byte_offset)]

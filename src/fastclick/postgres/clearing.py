@@ -46,7 +46,7 @@ class Clearing:
         self._conditions.append(self._equal(self._settings))
 
     def find_feeds(self, connection: Connection) -> list[StoredFeed]:
-        """The sources whose rows `clear` will delete. Those of other --set values count if no column tells them apart."""
+        """The sources whose rows `clear` deletes. Those of other --set values count if no column tells them apart."""
         needed = []
         for feed in feeds.find(connection, self.target.id, self._minutes):
             theirs = self._stored(feed.settings)

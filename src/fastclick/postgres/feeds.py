@@ -80,7 +80,8 @@ def find(connection: Connection, target: int, window: Range) -> list[StoredFeed]
 
 def clear(connection: Connection, ids: Sequence[int], window: Range) -> None:
     connection.execute(
-        "UPDATE fastclick.feeds SET minutes = minutes - int8multirange(int8range(%s, %s)) WHERE id = ANY (%s::bigint[])",
+        "UPDATE fastclick.feeds SET minutes = minutes - int8multirange(int8range(%s, %s))"
+        " WHERE id = ANY (%s::bigint[])",
         [*window, list(ids)],
     )
 

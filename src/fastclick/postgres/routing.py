@@ -58,6 +58,7 @@ class Routed:
         self.lane = lane
         self.rows = [rows[member.place] for member in lane.members]
         self._key = lane.roots[0].key if lane.routable else []
+        self._orders: dict[int, NDArray[np.int32]] = {}
 
     @cached_property
     def hashes(self) -> list[NDArray[np.uint64]]:
@@ -69,6 +70,21 @@ class Routed:
         if not among:
             return [np.zeros(len(rows.records), bool) for rows in self.rows]
         return [_core.find_hashes(hashes, among) for hashes in self.hashes]
+
+    def by_key(self, member: int, mask: Mask) -> NDArray[np.int32]:
+        """A member's rows within a mask, in the order of its index."""
+        if member not in self._orders:
+            key = self.lane.members[member].index_key
+            self._orders[member] = _core.sort_keys([self.rows[member].columns[field.index] for field in key])
+        order = self._orders[member]
+        return order[mask[order]]
+
+    def in_writing_order(self, member: int, mask: Mask) -> NDArray[np.int32]:
+        """By key where no one can tell, since the index is then walked once, in order."""
+        destination = self.lane.members[member]
+        if destination.order_shows or not destination.key:
+            return np.flatnonzero(mask).astype(np.int32)
+        return self.by_key(member, mask)
 
     @cached_property
     def rounds(self) -> list[NDArray[np.int32]]:

@@ -1,6 +1,7 @@
 """A job's outputs, made ready for loading: tables, privileges and history."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 
 from fastclick.errors import DatabaseError
 from fastclick.options import Period
@@ -13,6 +14,15 @@ from fastclick.postgres.partitions import Partitions
 from fastclick.postgres.routing import find_lanes
 from fastclick.postgres.targets import Target
 from fastclick.tables import Output, Rows
+
+
+@dataclass
+class Hints:
+    """Which questions about one output's keys have lately been of no use."""
+
+    overlaps: int = 0  # times in a row that stored keys lay within a span's range
+    spans_without_range: int = 0
+    spans_without_keys: int = 0
 
 
 class Sink:
@@ -59,7 +69,7 @@ class Sink:
             targets.note_load(connection, self.targets[destination.relation.name], destination.output.mode == "sum")
 
         self.trust_ranges = True
-        self.spans_without_probe = [0] * len(outputs)
+        self.hints = [Hints() for _ in outputs]
         self.good_records = 0 if self.routable else 1 << 30
         self.has_written = False
 

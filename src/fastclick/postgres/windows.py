@@ -31,7 +31,7 @@ def parse_moment(flag: str, text: str) -> datetime:
 
 @dataclass(frozen=True)
 class Clock:
-    """A *reading* is what the columns show, in minutes since 1970: UTC for a timestamptz, else the zone's wall clock."""
+    """A *reading* is what the columns show, in minutes since 1970: UTC for a timestamptz, else the wall clock."""
 
     table: str
     names: tuple[str, ...]

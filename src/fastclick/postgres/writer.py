@@ -1,28 +1,21 @@
-"""Writes a span's rows inside a transaction that someone else owns.
+"""Writes a span's rows inside a transaction that someone else owns: by direct COPY, or through staging."""
 
-The server is the bottleneck, and staging a row doubles its work. So rows with new keys go straight into their table by
-COPY, and only those that collide are staged and merged.
-"""
-
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
-from numpy.typing import NDArray
 
-from fastclick import _core
 from fastclick.errors import DatabaseError
-from fastclick.jobs.frame import valid
-from fastclick.postgres import merge, privileges, program, wire
+from fastclick.postgres import merge, privileges, program
 from fastclick.postgres.connection import Connection, ServerError
-from fastclick.postgres.destination import Destination
+from fastclick.postgres.direct import DirectCopy
 from fastclick.postgres.routing import Mask, Routed
 from fastclick.postgres.sink import Sink
 from fastclick.postgres.staging import Refusal, Staged, Staging
 from fastclick.report import OutputCounts
 from fastclick.tables import Reject, Rows
 
-# After a probe finds most keys stored, this many spans stage everything without asking.
-SPANS_WITHOUT_PROBE = 7
+# Fewer rows are not worth a pass of their own: setting up and planning one costs as much as merging this many.
+FEW_ROWS = 300
 # Up to this many rounds, scanning the staging table for each beats indexing it.
 ROUNDS_WITHOUT_INDEX = 8
 NOT_NULL_VIOLATION, UNIQUE_VIOLATION = "23502", "23505"
@@ -32,29 +25,41 @@ class Writer:
     def __init__(self, connection: Connection, sink: Sink, records: int, nested: bool) -> None:
         self.counts = [OutputCounts() for _ in sink.destinations]
         self.rejects: list[Reject] = []
-        self.relied_on_range = False
+        self.direct = DirectCopy(connection, sink, self.counts)
         self.met_errors = False  # that would have failed the fast way
         self._connection = connection
         self._sink = sink
         self._records = records
         self._staging = Staging(connection, lasting=sink.direct, used_before=nested)
 
-    def write(self, lanes: Sequence[Routed], wanted: Sequence[Sequence[Mask]]) -> None:
-        """Writes the wanted rows the fast way. Any row that the server refuses fails the transaction."""
+    def write(self, lanes: Sequence[Routed], held: Sequence[Sequence[Mask]], wait: Callable[[], None]) -> None:
+        """Writes the fast way, the held rows only after `wait`. A row that the server refuses fails the transaction."""
+        left = self._copy_new(lanes, [[~mask for mask in masks] for masks in held])
+        if _count(held):
+            if _count(left) >= FEW_ROWS:
+                self._merge(lanes, left)
+                left = [[np.zeros_like(mask) for mask in masks] for masks in left]
+            wait()
+            late = self._copy_new(lanes, held) if _count(held) >= FEW_ROWS else held
+            left = [list(map(np.logical_or, *pair)) for pair in zip(left, late, strict=True)]
+        self._merge(lanes, left)
+
+    def _copy_new(self, lanes: Sequence[Routed], wanted: Sequence[Sequence[Mask]]) -> list[list[Mask]]:
+        return [self.direct.copy_new(routed, masks) for routed, masks in zip(lanes, wanted, strict=True)]
+
+    def _merge(self, lanes: Sequence[Routed], wanted: Sequence[Sequence[Mask]]) -> None:
         staged: list[Staged] = []
         folded = []
         solo = self._solo_records(lanes)
         for routed, masks in zip(lanes, wanted, strict=True):
             if not any(mask.any() for mask in masks):
                 continue
-            left = self._copy_new(routed, masks)
-            if not any(mask.any() for mask in left):
-                continue
-            for member, rows, mask, rounds in zip(routed.lane.members, routed.rows, left, routed.rounds, strict=True):
+            for i, member in enumerate(routed.lane.members):
+                rows, mask, rounds = routed.rows[i], masks[i], routed.rounds[i]
                 if merge.can_fold(routed.lane) and rounds[mask].max() > 1:
                     folded.append(member.place)
                     rounds = np.minimum(rounds, 1)
-                staged.append(Staged(member, rows, _order(member, rows, mask), rounds, solo[rows.records]))
+                staged.append(Staged(member, rows, routed.in_writing_order(i, mask), rounds, solo[rows.records]))
         if not staged:
             return
         destinations = [each.destination for each in staged]
@@ -112,95 +117,6 @@ class Writer:
         destinations = self._sink.destinations
         return error.sqlstate == UNIQUE_VIOLATION and all(each.key and each.plain for each in destinations)
 
-    def _copy_new(self, routed: Routed, masks: Sequence[Mask]) -> list[Mask]:
-        """Copies the rows that can collide with nothing, and returns those left."""
-        lane, left = routed.lane, list(masks)
-        root, rows = lane.roots[0], routed.rows[0]
-        if not root.key:
-            for i, (member, own) in enumerate(zip(lane.members, routed.rows, strict=True)):
-                copyable = masks[i] & _copyable(member, own)
-                self._copy(member, own, _order(member, own, copyable))
-                left[i] = masks[i] & ~copyable
-            return left
-
-        first = masks[0] & (routed.rounds[0] == 0)
-        candidates = first & _copyable(root, rows)
-        new = self._without_stored(root, rows, _order(root, rows, candidates))
-        if new is None:
-            return left
-        self._copy(root, rows, new)
-        left[0] = masks[0].copy()
-        left[0][new] = False
-        if root.output.mode == "merge" and root.on_conflict == "skip" and len(lane.members) == 1 and root.plain:
-            idle = left[0] & (candidates | ~first)
-            self.counts[root.place].unchanged += int(idle.sum())
-            left[0] &= ~idle
-        for i, (child, parent) in enumerate(lane.children, len(lane.roots)):
-            if parent is root:
-                own = routed.rows[i]
-                fresh = (
-                    np.isin(routed.visits[i], routed.visits[0][new]) & (routed.rounds[i] == 0) & _copyable(child, own)
-                )
-                self._copy(child, own, _order(child, own, fresh))
-                left[i] = masks[i] & ~fresh
-        return left
-
-    def _without_stored(
-        self, destination: Destination, rows: Rows, candidates: NDArray[np.int32]
-    ) -> NDArray[np.int32] | None:
-        """The candidates whose keys the table lacks; None when it is not worth asking."""
-        sink, place = self._sink, destination.place
-        if not len(candidates) or sink.spans_without_probe[place] > 0:
-            sink.spans_without_probe[place] -= bool(len(candidates))
-            return None
-        key, table, bounds = destination.index_key, destination.relation.name, sink.bounds(destination, rows)
-        arrays = [f"${i + 1}::{field.attribute.bare_type}[]" for i, field in enumerate(key)]
-
-        def ask(query: str, chosen: NDArray[np.int32]) -> object:
-            encoded = [_core.encode_array(rows.columns[field.index], field.wire_type, chosen) for field in key]
-            return wire.ask(self._connection, query, encoded)
-
-        if sink.trust_ranges:
-            # The bounds are bytewise, and the column's collation may order otherwise. If that hides a stored key,
-            # the unique index fails the span, and ranges are not trusted again.
-            low, high = (", ".join(f"({array})[{end}]" for array in arrays) for end in (1, 2))
-            names = ", ".join(field.name for field in key)
-            ordered = _sorted(destination, rows, candidates) if destination.order_shows else candidates
-            probe = f"SELECT EXISTS (SELECT FROM {table} t WHERE ({names}) BETWEEN ({low}) AND ({high}){bounds})"
-            if not ask(probe, ordered[[0, -1]]):
-                self.relied_on_range = True
-                return candidates
-        match = " AND ".join(f"t.{field.name} = k.{field.staged}" for field in key)
-        found = ask(
-            "SELECT coalesce(string_agg(int4send(n::int - 1), ''), '')"
-            f" FROM unnest({', '.join(arrays)}) WITH ORDINALITY k({', '.join(field.staged for field in key)}, n)"
-            f" WHERE EXISTS (SELECT FROM {table} t WHERE {match}{bounds} OFFSET 0)",
-            candidates,
-        )
-        stored = np.frombuffer(found, ">i4")  # type: ignore[call-overload]
-        if len(stored) > 0.7 * len(candidates) and destination.updates:
-            sink.spans_without_probe[place] = SPANS_WITHOUT_PROBE
-        return np.delete(candidates, stored)
-
-    def _copy(self, destination: Destination, rows: Rows, chosen: NDArray[np.int32]) -> None:
-        if not len(chosen):
-            return
-        # A column with no values is left to the table's own default, unless the job has one instead.
-        fields = [
-            field
-            for field, column in zip(destination.fields, rows.columns, strict=True)
-            if not (field.as_text or column.null_count == len(column)) or (field.fill and not field.attribute.default)
-        ] or destination.fields[:1]
-        wire.copy(
-            self._connection,
-            f"{destination.relation.name} ({', '.join(field.name for field in fields)})",
-            [rows.columns[field.index] for field in fields],
-            [field.wire_type for field in fields],
-            chosen,
-            [field.fill for field in fields],
-        )
-        self.counts[destination.place].inserted += len(chosen)
-
     def _bounds(self, staged: Sequence[Staged]) -> dict[int, str]:
         return {each.destination.place: self._sink.bounds(each.destination, each.rows) for each in staged}
 
@@ -220,36 +136,13 @@ class Writer:
             written = len(each.chosen)
             if refused:
                 written -= int(np.isin(each.rows.records[each.chosen], list(refused)).sum())
-            step.unchanged = written - step.inserted - step.updated - step.superseded
+            # A record without the time of a partitioned key can update several rows.
+            step.unchanged = max(0, written - step.inserted - step.updated - step.superseded)
             self.counts[place].add(step)
 
 
-def _copyable(destination: Destination, rows: Rows) -> Mask:
-    """The rows for which the client can supply every value that COPY needs."""
-    able = np.full(len(rows.records), destination.inserts and not destination.relation.row_security)
-    if all(column.null_count == len(column) for column in rows.columns):
-        able[:] = False
-    for field, column in zip(destination.fields, rows.columns, strict=True):
-        left_out = column.null_count == len(column)
-        if field.as_text and (not left_out or (field.default and not field.attribute.default)):
-            able[:] = False
-        elif field.varying_default and column.null_count and not left_out:
-            able &= valid(column)
-    return able
-
-
-def _order(destination: Destination, rows: Rows, mask: Mask) -> NDArray[np.int32]:
-    """The rows of a mask, by key where no one can tell: the index is then walked once, in order."""
-    chosen = np.flatnonzero(mask).astype(np.int32)
-    return chosen if destination.order_shows or not destination.key else _sorted(destination, rows, chosen)
-
-
-def _sorted(destination: Destination, rows: Rows, chosen: NDArray[np.int32]) -> NDArray[np.int32]:
-    key = [rows.columns[field.index] for field in destination.index_key]
-    wanted = np.zeros(len(rows.records), bool)
-    wanted[chosen] = True
-    order = _core.sort_keys(key)
-    return order[wanted[order]]
+def _count(masks: Sequence[Sequence[Mask]]) -> int:
+    return sum(int(np.count_nonzero(mask)) for own in masks for mask in own)
 
 
 def _reject(refusal: Refusal, keep_raw: bool) -> Reject:
