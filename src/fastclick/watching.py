@@ -5,7 +5,6 @@ import os
 import threading
 import time
 from collections.abc import Sequence
-from contextlib import closing, suppress
 from typing import Any
 
 from fastclick.archive import Archive
@@ -15,7 +14,7 @@ from fastclick.engine.watched import Listing
 from fastclick.errors import FastclickError, LoadError, Outage, UsageError
 from fastclick.monitoring.events import tell
 from fastclick.options import Options, parse_age
-from fastclick.postgres.connection import Link, ServerError
+from fastclick.postgres.connection import ServerError
 from fastclick.report import Health, Report
 
 Path = str | os.PathLike[str]
@@ -60,7 +59,7 @@ def run_watch(
         follower = Follower(Listing(patterns, closed_after), archive, health, stop)
         while not _one_run(Run(dsn, options, follower.tick, report, "watch"), follower, patterns):
             report.status, report.error = "ok", ""
-            if not _wait_for_server(dsn, stop):
+            if stop.wait(RECONNECT_SECONDS):
                 break
     except KeyboardInterrupt:
         report.status, report.error = "ok_with_rejects" if report.rejected else "ok", ""
@@ -73,6 +72,11 @@ def run_watch(
 
 def _one_run(run: Run, follower: Follower, patterns: Sequence[str]) -> bool:
     """False if it ended because the server went away."""
+    if run.report.run:  # a missing server is an error only at the start
+        try:
+            run.control.connection.execute("SELECT")
+        except ServerError:
+            return False
     try:
         with run.recorded():
             tell(logging.INFO, "watching", f"watching {', '.join(patterns)}", run=run.report.run)
@@ -81,11 +85,3 @@ def _one_run(run: Run, follower: Follower, patterns: Sequence[str]) -> bool:
         tell(logging.ERROR, "server_lost", f"waiting for the server; {error}", run=run.report.run)
         return False
     return True
-
-
-def _wait_for_server(dsn: str | None, stop: threading.Event) -> bool:
-    while not stop.wait(RECONNECT_SECONDS):
-        with suppress(ServerError), closing(Link(dsn)) as link:
-            link.connection.execute("SELECT")
-            return True
-    return False

@@ -139,7 +139,8 @@ def test_the_next_run_finishes_whatever_step_was_the_last(logs, tmp_path, dsn, d
 
 
 @pytest.mark.parametrize(
-    "source, place", [("logs", "logs/old"), ("logs/*", "logs/old"), ("**/*.log", "old"), ("logs/*.log", "logs"), ("logs", ".")]
+    "source, place",
+    [("logs", "logs/old"), ("logs/*", "logs/old"), ("**/*.log", "old"), ("logs/*.log", "logs"), ("logs", ".")],
 )
 def test_an_archive_among_the_sources_is_refused(logs, dsn, source, place):
     for command in fastclick.load, fastclick.watch:

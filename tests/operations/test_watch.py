@@ -33,6 +33,7 @@ def polls(monkeypatch):
     monkeypatch.setattr(follower, "POLL_SECONDS", 0.02)
     monkeypatch.setattr(follower, "SETTLED_SECONDS", 0.2)
     monkeypatch.setattr(watched, "SETTLED_SECONDS", 0.2)
+    monkeypatch.setattr(watched, "WRITER_SECONDS", 0.2)
     return wait
 
 
@@ -283,6 +284,38 @@ def test_sigterm_is_a_clean_stop(logs, cli, db):
             process.kill()
     assert (process.returncode, json.loads(out)["records"]) == (0, 21), err
     assert column(db, "select state from fastclick.run_states") == ["ok_with_rejects"]
+
+
+def test_a_rollup_and_documents(logs, dsn, db, polls):
+    (logs / "a.log").write_bytes(hits(3))
+    with watching(logs, dsn, job="crawl"):
+        until(lambda: column(db, "select sum(hits) from crawl_stats") == [3])
+        append(logs / "a.log", hits(5))
+        until(lambda: column(db, "select sum(hits) from crawl_stats") == [8])
+    pieces = {
+        "a.json": ["[", click(1, TODAY).strip(), ",", click(2, TODAY).strip(), "]"],
+        "b.xml": [
+            "<?xml version='1.0'?>\n<clicks>\n",
+            *[f"<click id='{id}' timestamp='{TODAY}' affiliate_id='a'/>\n" for id in (3, 4)],
+            "</clicks>",
+        ],
+    }
+    with watching([logs / name for name in pieces], dsn) as run:
+        for name, texts in pieces.items():
+            for text in texts:
+                append(logs / name, text.encode())
+                polls()
+        until(lambda: column(db, "select click_id from affiliate_clicks order by 1") == list("1234"), 10)
+    assert run.result().rejected == 0
+
+
+def test_a_bucket_and_another_encoding(logs, dsn, db, bucket, monkeypatch):
+    monkeypatch.setattr(watched, "BUCKET_SECONDS", 0.1)
+    with watching(["s3://logs/new", logs], dsn, encoding="utf-16-le"):
+        for start in 0, 20:
+            bucket.put(f"new/{start}.gz", gzip.compress(hits(start, start + 10).decode().encode("utf-16-le")))
+            append(logs / "a.log", hits(start + 10, start + 20).decode().encode("utf-16-le"))
+            expect(db, start + 20)
 
 
 def test_what_cannot_be_watched(logs, dsn):

@@ -14,7 +14,8 @@ from fastclick.tables import Batch, Rows
 
 def joins(first: Opened, file: Opened) -> bool:
     """Whether it is whole lines, which mean the same after those of another file."""
-    if file.growing or not file.short or file.head[-1:] != b"\n" or not 0x20 < file.head[0] < 0x7F:
+    head = file.head
+    if file.growing or not (file.short and head and head[-1] == ord("\n") and ord("!") <= head[0] <= ord("~")):
         return False
     # Formats that keep no state are shared between files, or are plain NDJSON.
     return file.format is first.format or (file.format == first.format and file.format.name == "ndjson")

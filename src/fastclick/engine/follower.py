@@ -27,14 +27,13 @@ from fastclick.report import Health, Progress
 from fastclick.sources.local import SETTLED_SECONDS
 
 POLL_SECONDS = 0.25
+SCAN_SHARE = 0.12  # of a core, however many files there are
 SLICE_SECONDS = 0.4
 RETRY_SECONDS = 60
 PROGRESS_SECONDS = 60
 FRESH_SECONDS = 60
 PASS_FILES = 64
 BACKLOG_PASS_BYTES = 64 << 20
-# What must be read from its start at each change is read again no faster than this.
-REREAD_BYTES_PER_SECOND = 10 << 20
 
 
 class Stop(Exception):
@@ -52,6 +51,7 @@ class Follower:
         self._levels = [self._serve_followed, self._serve_arrivals, self._serve_backlog]
         self._level = 0  # that is at work
         self._worked = False
+        self._followed: list[Watched] = []  # those with an intake, and since the last scan some without
         self._scan_at = self._turn_at = self._progress_at = 0.0
         self._records_told = 0
         self._notes_told: set[str] = set()
@@ -89,9 +89,11 @@ class Follower:
 
     def _poll(self, levels: int) -> None:
         if (started := time.monotonic()) >= self._scan_at:
+            spent = time.thread_time()
             self._listing.scan()
+            self._followed = [file for file in self._listing.files.values() if file.intake]
             self._review()
-            self._scan_at = started + max(POLL_SECONDS, 4 * (time.monotonic() - started))
+            self._scan_at = started + max(POLL_SECONDS, (time.thread_time() - spent) / SCAN_SHARE)
         outer = self._level
         for self._level in range(levels):
             self._levels[self._level]()
@@ -144,7 +146,7 @@ class Follower:
             if file.ready and not (waiting and file.series in waiting) and wanted(file) and file.hold():
                 batch.append(file)
                 size += file.source.size or 0
-            elif ordered:
+            elif ordered and not file.failure:
                 waiting.add(file.series)
             if batch and (size >= most_bytes or len(batch) == PASS_FILES):
                 yield batch
@@ -185,17 +187,19 @@ class Follower:
             if item.report.status == "failed":
                 self._fail(file)
             elif item.source.signature == signature:
-                file.intake = item.intake if item.intake and item.intake.can_follow else None
+                if item.intake and item.intake.can_follow:
+                    item.intake.travel_light()
+                    file.intake = item.intake
+                    self._followed.append(file)
                 if not file.intake or file.intake.at_end:
                     self._conclude(file, item.whole)
-            if not (file.intake or file.whole):
-                file.not_before = time.time() + min(RETRY_SECONDS, (item.source.size or 0) / REREAD_BYTES_PER_SECOND)
+            file.read_at = 0 if file.intake or file.whole else time.time()
         self._listing.limit_held()
 
     def _displace_twins(self, intake: Intake) -> None:
         """Two files with one content share its entry, and a span must never get steps from both."""
         entries = intake.entries
-        for file in self._listing.files.values():
+        for file in self._followed:
             if file.intake and file.intake is not intake and not entries.isdisjoint(file.intake.entries):
                 file.start_over()
 
@@ -214,7 +218,7 @@ class Follower:
     def _fail(self, file: Watched) -> None:
         now = time.time()
         file.dealt_with, file.failure = file.state, file.report.message
-        file.failing_since, file.retry_at = min(now, file.failing_since), now + RETRY_SECONDS
+        file.failing_since, file.failed_at, file.retry_at = min(now, file.failing_since), now, now + RETRY_SECONDS
 
     def _archive_finished(self, files: Sequence[Watched]) -> None:
         if self._archive:
@@ -267,4 +271,4 @@ def _fails_for_good(file: Watched) -> bool:
     """A file that is half written fails only for the moment. A compressed one does so until its writer is done."""
     if file.compressed:
         return file.closed and not file.behind
-    return time.time() - file.failing_since >= SETTLED_SECONDS
+    return (file.failed_at if file.behind else time.time()) - file.failing_since >= SETTLED_SECONDS

@@ -64,13 +64,16 @@ class Intake:
         skipped = any(verdict.skip for verdict in self._known.verdicts.values())
         return isinstance(self.file.reader, GrowingReader) and self.file.growing and bool(self.entries) and not skipped
 
+    def travel_light(self) -> None:
+        """Drops the file's start, which would add up over hundreds of followed files."""
+        self.file.head = self.file.sample = self.file.first_record = memoryview(b"")
+
     def go_on(self) -> None:
         """Feeds the next block of a file that it can follow."""
         file = self.file
         assert isinstance(file.reader, GrowingReader)
         file.reader.end = file.source.size or 0
         file.signature, file.growing = file.source.signature, file.source.has_writer()
-        file.head = file.sample = file.first_record = memoryview(b"")  # or hundreds of followed files would add up
         self.feed(once=True)
 
     def feed(self, *, once: bool) -> None:

@@ -24,6 +24,10 @@ BUCKET_SECONDS = 30  # between listings, each of which is paid for
 WRITER_SECONDS = 5  # a writer that was seen is believed in for so long
 MOVED_AWAY_SECONDS = 10  # for a writer to reopen its log, after that has left the patterns
 COPY_SECONDS = 30  # the longest that a file waits for a copy of it to be made
+SYNC_BYTES_PER_SECOND = 50 << 20  # a copy stands still while it is flushed, and its maker may not be visible
+# What must be read from its start at each change gets a rest in between.
+REREAD_BYTES_PER_SECOND = 10 << 20
+LONGEST_REST_SECONDS = 60
 MOST_HELD = 256
 
 _NUMBERS = re.compile(r"[-._]?\d+")
@@ -44,9 +48,9 @@ class Watched:
         self.busy = False  # in the hands of a pass, and not to be changed under it
         self.dealt_with: object = None  # the state in which it was last read
         self.whole: str | None = None  # its signature, if nothing of this version is left to load
-        self.not_before = 0.0
+        self.read_at = 0.0  # when it was last read from its start, if it will have to be again
         self.failure = ""
-        self.failing_since = self.retry_at = math.inf
+        self.failing_since = self.failed_at = self.retry_at = math.inf
         self.failure_told = False
         self.archive_at = 0.0
         self.archive_failure = ""
@@ -66,7 +70,8 @@ class Watched:
 
     @property
     def ready(self) -> bool:
-        return not (self.busy or self.paused) and time.time() >= self.not_before
+        rest = min(LONGEST_REST_SECONDS, (self.source.size or 0) / REREAD_BYTES_PER_SECOND)
+        return not (self.busy or self.paused) and time.time() >= self.read_at + rest
 
     @property
     def compressed(self) -> bool:
@@ -201,7 +206,7 @@ class Listing:
             file
             for file in self.files.values()
             if followed and file.behind and not (file.intake or file.closed) and now - file.appeared < COPY_SECONDS
-            if now - file.changed < 1 or file.has_writer(self._writers)
+            if now - file.changed < 1 + (file.found.size or 0) / SYNC_BYTES_PER_SECOND or file.has_writer(self._writers)
         ]
         for copy in new:
             with suppress(InputError):
