@@ -39,6 +39,7 @@ def fields_of(text, **reading):
         CLEAN.replace("2.5", "2.5,,"),
         CLEAN.replace("id,user_agent,value", ' ID ,"User\nAgent",VALUE'),
         CLEAN.replace("id,", "# id,"),
+        CLEAN.replace("2,c", "\0\ufeff\0\ufeff2,c"),
         CLEAN.replace("2,c", "\ufeffid,user_agent,value\n2,c"),
         'id  , user_agent , value\n1   , "a b"      , 2.5\n2   , c          ,\n',
     ],

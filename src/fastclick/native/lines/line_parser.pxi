@@ -7,9 +7,9 @@ cdef const char* LINE_CUT_OFF = "the last line is cut off: it has no line end, a
 
 cdef inline const uint8_t* skip_line_padding(const uint8_t* p, const uint8_t* end) noexcept nogil:
     """The NULs that truncating a log in place leaves, and the byte order mark of a file, also of an appended one."""
-    while p < end and p[0] == 0:
-        p += 1
-    return p + 3 if end - p >= 3 and p[0] == 0xEF and p[1] == 0xBB and p[2] == 0xBF else p
+    while p < end and (p[0] == 0 or end - p >= 3 and p[0] == 0xEF and p[1] == 0xBB and p[2] == 0xBF):
+        p += 3 if p[0] else 1
+    return p
 
 
 @cython.final
