@@ -41,7 +41,7 @@ def test_files_move_compressed_and_keep_their_order(logs, old, dsn, db, cli):
     write(logs / "web/access.log.1", hits(10, 20_000), 200).chmod(0o600)
     assert "2 archived" in cli("load", logs, "--archive", old).stderr
     write(logs / "web/access.log.1", hits(20_000, 20_010), 300)
-    fastclick.load(logs, dsn, archive=old)
+    fastclick.load(logs, dsn, archive=old, atomic=True)
 
     assert os.listdir(logs / "web") == os.listdir(old / ".drafts") == []
     assert contents(old) == [hits(10), hits(10, 20_000), hits(20_000, 20_010)]

@@ -273,6 +273,18 @@ def test_it_archives_what_is_finished(logs, tmp_path, dsn, db):
     assert run.result().archived == 1
 
 
+def test_an_archive_that_fails_is_told_once_and_tried_again(logs, tmp_path, dsn, polls, caplog, monkeypatch):
+    monkeypatch.setattr(follower, "RETRY_SECONDS", 0.05)
+    (logs / "a.log").write_bytes(hits(10))
+    (obstacle := tmp_path / "old").touch()
+    with watching(logs, dsn, archive=obstacle / "web", closed_after="0s"):
+        until(lambda: errors(caplog))
+        polls(10)
+        obstacle.unlink()
+        until(lambda: not os.listdir(logs))
+    assert len(errors(caplog)) == len(list(tmp_path.glob("old/web/*.gz"))) == 1
+
+
 def test_sigterm_is_a_clean_stop(logs, cli, db):
     (logs / "a.log").write_bytes(hits(20) + b"junk\n")
     with cli.start("watch", logs, "--json") as process:

@@ -70,7 +70,7 @@ class Archive:
                 self._store.secure(name)
                 originals.remove(path, file, signature, trusted)
             return self._store.path(name)
-        except OSError as error:
+        except (OSError, ValueError) as error:  # a bucket refuses some names with the latter
             if not os.path.lexists(path):
                 return None
             raise InputError(str(error)) from error

@@ -4,14 +4,19 @@ from collections.abc import Sequence
 
 from fastclick.archive import Archive, InUse
 from fastclick.engine.intake import Item
+from fastclick.engine.pipeline import Rewind
 from fastclick.engine.run import Run
-from fastclick.errors import InputError
+from fastclick.errors import DatabaseError, InputError
 from fastclick.postgres import ledger
 
 
 def archive_loaded(archive: Archive, items: Sequence[Item], run: Run) -> None:
-    """The items' rows must be durable. Files that an earlier run loaded are moved too."""
+    """Files that an earlier run loaded are moved too."""
     run.pipeline.control(ledger.drop_sightings, [item.whole for item in items if item.whole])
+    try:
+        run.pipeline.make_durable()  # the commit of --atomic is only as durable as the server's settings make it
+    except Rewind:
+        raise DatabaseError("the server has lost rows that it had committed; run the command again") from None
     for item in items:
         report = item.report
         if report.status == "failed" or not item.source.repeatable:

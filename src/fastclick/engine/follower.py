@@ -235,10 +235,11 @@ class Follower:
                 self._run.report.archived += 1
                 tell(logging.INFO, "archived", f"moved to {copy}", path=path, copy=copy)
         except (InUse, InputError) as error:
-            if not file.archive_failure:
-                level = logging.WARNING if isinstance(error, InUse) else logging.ERROR
+            file.archive_failed = isinstance(error, InputError)
+            if type(error) not in file.archive_told:
+                file.archive_told += (type(error),)
+                level = logging.ERROR if file.archive_failed else logging.WARNING
                 tell(level, "archive_failed", f"not archived: {error}", path=path)
-            file.archive_failure = str(error)
 
     def _review(self) -> None:
         """Tells what is new, once."""
@@ -251,7 +252,7 @@ class Follower:
             tell(logging.ERROR, "listing_failed", failures[pattern], path=pattern)
         self._patterns_told = set(failures)
         self._health.polled_at, self._health.files = time.time(), len(files)
-        self._health.failing = len(failures) + sum(bool(file.failure_told or file.archive_failure) for file in files)
+        self._health.failing = len(failures) + sum(file.failure_told or file.archive_failed for file in files)
         self._health.unread_bytes = sum(file.unread_bytes for file in files)
         if self._run.report.records != self._records_told and time.monotonic() >= self._progress_at:
             self._tell_progress()

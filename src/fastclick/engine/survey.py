@@ -16,6 +16,7 @@ from fastclick.sources import Source
 GROUP_FILES = 64
 GROUP_BYTES = 2 << 20
 _READ_BYTES = 1 << 20
+_IDLE_SECONDS = 0.2
 # Only a hint of which files are worth a thread: compression itself is detected by content.
 _SLOW_TO_OPEN = (".gz", ".zst", ".bz2", ".xz", ".zip")
 
@@ -87,7 +88,7 @@ def survey(
     def wait(future: Future[Surveyed | InputError]) -> Surveyed | InputError:
         while True:
             with suppress(TimeoutError):
-                return future.result(timeout=1)
+                return future.result(timeout=_IDLE_SECONDS)
             idle()
 
     started: deque[list[Source | Future[Surveyed | InputError]]] = deque()

@@ -53,7 +53,8 @@ class Watched:
         self.failing_since = self.failed_at = self.retry_at = math.inf
         self.failure_told = False
         self.archive_at = 0.0
-        self.archive_failure = ""
+        self.archive_failed = False
+        self.archive_told: tuple[type[Exception], ...] = ()
         self._written_until = 0.0
 
     @property

@@ -23,7 +23,7 @@ class Writers:
         if started >= self._expires:
             self._held = {held for pid in _list("/proc") if pid.isdigit() for held in _written_by(pid)}
             ended = time.monotonic()
-            self._expires = ended + 20 * (ended - started)  # looking takes at most a twentieth of the time
+            self._expires = ended + 50 * (ended - started)  # looking takes at most a fiftieth of the time
         return file in self._held
 
 
