@@ -1,5 +1,7 @@
 """The `fastclick` command. This is the one place that turns errors into exit codes."""
 
+import atexit
+import gc
 import importlib
 import os
 import signal
@@ -58,6 +60,9 @@ def main() -> None:
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     # Arrow's own allocator keeps what it frees, which adds tens of megabytes to the peak.
     os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
+    # Imports make some hundred thousand objects that all stay, and the collector would walk them again and again.
+    gc.set_threshold(50_000)
+    atexit.register(gc.freeze)
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         build_app(sys.argv[1:])(prog_name="fastclick")

@@ -48,7 +48,7 @@ class Feeder:
         self._progress = progress
         self._span: Span | None = None
         self._add_up = True
-        self._records = 0  # submitted
+        self._records = self._submitted_bytes = 0
         self._due = self._beaten = time.monotonic()
 
     def sink(self, binding: Binding, late: bool = False, defer: bool = True) -> Sink:
@@ -95,6 +95,11 @@ class Feeder:
             # Time in which nothing was loaded earns no credit beyond this span's own.
             self._due = max(self._due + records / self._running.max_rate, time.monotonic())
             time.sleep(max(0.0, self._due - time.monotonic()))
+        if not span.sink.has_begun:
+            # As many more spans like this one as the input has room for.
+            spans = ((self.bytes_total or 0) - self._submitted_bytes) / max(self.bytes_done - self._submitted_bytes, 1)
+            self.pipeline.control(span.sink.begin, [(rows * spans, size * spans) for rows, size in span.sizes()])
+        self._submitted_bytes = self.bytes_done
         self.pipeline.submit(span)
 
     def flush(self) -> None:

@@ -180,7 +180,7 @@ class Pipeline:
         self._alone_for = SPANS_ALONE if self._restarts >= RESTARTS_BEFORE_ALONE else 1
         refused = False
         if trouble is Trouble.ROW:
-            span.sink.learn_from(error, bool(failed.writer and failed.writer.direct.relied_on_range))
+            span.sink.learn_from(error, bool(failed.writer and failed.writer.direct.guessed))
             self._collisions += 1
             refused = not (failed.writer and failed.writer.collided(error)) or self._collisions > MOST_COLLISIONS
             if refused:

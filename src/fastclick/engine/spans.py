@@ -3,7 +3,7 @@
 import json
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import lru_cache
 
 import numpy as np
 import pyarrow as pa
@@ -33,10 +33,6 @@ class Origin:
     target: int  # of the table under which its rejects are kept
     entry: str | None
     entries: Mapping[int, str | None] | None = None  # by target; a pipe has none
-
-    @cached_property
-    def settings(self) -> str:
-        return settings_of(json.loads(self.options).get("set", {}))
 
     def store(self, block: Block, rejects: Sequence[Reject]) -> list[StoredReject]:
         return [
@@ -76,6 +72,7 @@ class Span:
         self.most_rejects: int | None = None
         self._may_add_up = add_up and all(sink.groups(each.place) for each in sink.destinations)
         self._parts: list[list[Rows]] = [[] for _ in sink.destinations]
+        self._raw_size = 0  # of the pieces that still have their blocks
         self._starts = [0]  # each piece's first record, counting through the span
 
     def add(self, piece: Piece) -> None:
@@ -89,21 +86,22 @@ class Span:
                 ranges := ranges_of(destination.output, rows.columns)
             ):
                 self.feeds.append(
-                    Feed(target, origin.settings, (origin.entries or {}).get(target), origin.path, ranges)
+                    Feed(target, _settings(origin.options), (origin.entries or {}).get(target), origin.path, ranges)
                 )
         self._starts.append(self._starts[-1] + piece.block.batch.records)
         piece.rows = []
         self.pieces.append(piece)
         self.size += piece.size
+        self._raw_size += piece.size
 
     def is_full(self, block_bytes: int) -> bool:
         # A block ends at a record's boundary, a little short of its nominal size.
-        if sum(piece.size for piece in self.pieces if piece.block) < 0.75 * block_bytes:
+        if self._raw_size < 0.75 * block_bytes:
             return False
         if not self._may_add_up:
             return True
         self._parts = [[self._grouped(place)] for place in range(len(self._parts))]
-        self.added_up = True
+        self.added_up, self._raw_size = True, 0
         for piece in self.pieces:
             piece.block = None
         return self.size >= ROLLUP_BYTES or sum(len(parts[0].records) for parts in self._parts) >= ROLLUP_ROWS
@@ -112,6 +110,13 @@ class Span:
     def records(self) -> int:
         """How many record numbers its rows may have."""
         return self._starts[-1]
+
+    def sizes(self) -> list[tuple[int, int]]:
+        """Each output's rows and bytes."""
+        return [
+            (sum(len(rows.records) for rows in parts), sum(column.nbytes for rows in parts for column in rows.columns))
+            for parts in self._parts
+        ]
 
     def route(self, careful: bool) -> list[Routed]:
         rows = [
@@ -154,3 +159,8 @@ class Span:
             return parts[0]
         columns = group_rows(self.sink.destinations[place].output, [part.columns for part in parts])
         return Rows(columns, np.zeros(len(columns[0]), np.int32))
+
+
+@lru_cache(maxsize=16)
+def _settings(options: str) -> str:
+    return settings_of(json.loads(options).get("set", {}))

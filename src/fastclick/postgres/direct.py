@@ -21,11 +21,13 @@ Chosen = NDArray[np.int32]
 SPANS_WITHOUT_ASKING = 7
 # With this share of keys stored, staging all rows costs less than finding the new ones. Fewer rows are no evidence.
 MOSTLY_STORED, FEWEST_ROWS = 0.7, 1000
+# Up to this share of rows whose keys may be stored are staged without asking whether they are.
+FEW_SUSPECTS = 0.03
 
 
 class DirectCopy:
     def __init__(self, connection: Connection, sink: Sink, counts: Sequence[OutputCounts]) -> None:
-        self.relied_on_range = False
+        self.guessed = False  # took keys for new without asking about each
         self._connection = connection
         self._sink = sink
         self._counts = counts
@@ -59,26 +61,45 @@ class DirectCopy:
         """Those of the first root's candidates whose keys the table lacks; None when it is not worth asking."""
         destination, rows = routed.lane.roots[0], routed.rows[0]
         hints = self._sink.hints[destination.place]
-        if not candidates.any():
+        suspects = hints.key_filter.admit(routed.hashes[0]) if hints.key_filter else None
+        count = np.count_nonzero(candidates)
+        if not count:
             return None
         if hints.spans_without_keys > 0:
             hints.spans_without_keys -= 1
             return None
-        chosen = routed.by_key(0, candidates)
-        if hints.spans_without_range > 0:
-            hints.spans_without_range -= 1
-        elif self._sink.trust_ranges:
-            if not self._any_between(destination, rows, chosen[[0, -1]]):
-                self.relied_on_range, hints.overlaps = True, 0
-                return candidates
-            hints.overlaps += 1
-            hints.spans_without_range = SPANS_WITHOUT_ASKING if hints.overlaps > 2 else 0
+        if self._is_past_stored(routed, candidates):
+            return candidates
+        if suspects is None:
+            suspects = candidates
+            if hints.key_filter:
+                hints.key_filter.read_more(self._connection)
+        else:
+            self.guessed = True
+            suspects &= candidates
+            if np.count_nonzero(suspects) <= FEW_SUSPECTS * count:
+                return candidates & ~suspects
+        chosen = routed.by_key(0, suspects)
         stored = chosen[self._find_stored(destination, rows, chosen)]
-        if len(stored) > MOSTLY_STORED * max(len(chosen), FEWEST_ROWS) and destination.updates:
+        if len(stored) > MOSTLY_STORED * max(count, FEWEST_ROWS) and destination.updates:
             hints.spans_without_keys = SPANS_WITHOUT_ASKING
         new = candidates.copy()
         new[stored] = False
         return new
+
+    def _is_past_stored(self, routed: Routed, candidates: Mask) -> bool:
+        """Whether no stored key lies in the candidates' range, as with increasing ids."""
+        destination = routed.lane.roots[0]
+        hints = self._sink.hints[destination.place]
+        if hints.spans_without_range > 0 or not self._sink.may_guess:
+            hints.spans_without_range -= 1
+            return False
+        if self._any_between(destination, routed.rows[0], routed.by_key(0, candidates)[[0, -1]]):
+            hints.overlaps += 1
+            hints.spans_without_range = SPANS_WITHOUT_ASKING if hints.overlaps > 2 else 0
+            return False
+        self.guessed, hints.overlaps = True, 0
+        return True
 
     def _any_between(self, destination: Destination, rows: Rows, ends: Chosen) -> bool:
         """The ends are bytewise, and the column's collation may order otherwise. If that hides a stored key, the unique
@@ -89,7 +110,7 @@ class DirectCopy:
             f"SELECT EXISTS (SELECT FROM {destination.relation.name} t"
             f" WHERE ({names}) BETWEEN ({low}) AND ({high}){self._sink.bounds(destination, rows)})"
         )
-        return bool(wire.ask(self._connection, query, _encode_keys(destination, rows, ends)))
+        return bool(wire.ask(self._connection, query, _encode_keys(destination, rows, ends))[0])
 
     def _find_stored(self, destination: Destination, rows: Rows, chosen: Chosen) -> NDArray[np.int32]:
         """Positions in `chosen`. OFFSET 0 keeps it one index probe a key, whatever the statistics say."""
@@ -101,7 +122,7 @@ class DirectCopy:
             f" WHERE EXISTS (SELECT FROM {destination.relation.name} t"
             f" WHERE {match}{self._sink.bounds(destination, rows)} OFFSET 0)"
         )
-        return np.frombuffer(wire.ask(self._connection, query, _encode_keys(destination, rows, chosen)), ">i4")
+        return np.frombuffer(wire.ask(self._connection, query, _encode_keys(destination, rows, chosen))[0], ">i4")
 
     def _copy(self, routed: Routed, member: int, wanted: Mask, copied: Mask) -> Mask:
         """Returns the wanted rows that it did not copy."""

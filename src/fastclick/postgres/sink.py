@@ -10,6 +10,7 @@ from fastclick.postgres import partitioning, privileges, targets
 from fastclick.postgres.connection import Connection, ServerError, is_direct
 from fastclick.postgres.create import ensure_table
 from fastclick.postgres.destination import Destination
+from fastclick.postgres.key_filter import KeyFilter
 from fastclick.postgres.partitions import Partitions
 from fastclick.postgres.routing import find_lanes
 from fastclick.postgres.targets import Target
@@ -18,11 +19,12 @@ from fastclick.tables import Output, Rows
 
 @dataclass
 class Hints:
-    """Which questions about one output's keys have lately been of no use."""
+    """What is known of one output's stored keys, and which questions about them have lately been of no use."""
 
     overlaps: int = 0  # times in a row that stored keys lay within a span's range
     spans_without_range: int = 0
     spans_without_keys: int = 0
+    key_filter: KeyFilter | None = None
 
 
 class Sink:
@@ -68,7 +70,8 @@ class Sink:
         for destination in self.destinations:
             targets.note_load(connection, self.targets[destination.relation.name], destination.output.mode == "sum")
 
-        self.trust_ranges = True
+        self.may_guess = True
+        self.has_begun = False
         self.hints = [Hints() for _ in outputs]
         self.good_records = 0 if self.routable else 1 << 30
         self.has_written = False
@@ -98,11 +101,21 @@ class Sink:
     def first_target(self) -> Target:
         return self.targets[self.destinations[0].relation.name]
 
-    def learn_from(self, error: ServerError, relied_on_range: bool) -> None:
+    def begin(self, connection: Connection, sizes: Sequence[tuple[float, float]]) -> None:
+        """Before the first span, with the rows and bytes that each output is expected to get in all."""
+        roots = [lane.roots[0] for lane in self.lanes if len(lane.roots) == 1 and lane.roots[0].key]
+        if self.routable and roots:
+            # One filter, so that memory does not grow with the number of outputs.
+            root = max(roots, key=lambda each: sizes[each.place])
+            self.hints[root.place].key_filter = KeyFilter.if_worthwhile(connection, root, *sizes[root.place])
+        self.has_begun = True
+
+    def learn_from(self, error: ServerError, guessed: bool) -> None:
         """Takes note of a row that failed a span which was written the fast way."""
         self.good_records = 0
-        if relied_on_range and error.sqlstate == "23505":
-            self.trust_ranges = False
+        if guessed and error.sqlstate == "23505":
+            self.may_guess = False
+            self.hints = [Hints() for _ in self.hints]
 
     def groups(self, place: int) -> bool:
         """Whether an output's rows may be added up before they are sent, which loses track of their records."""

@@ -32,10 +32,10 @@ class _Verbatim(Dumper):
 psycopg.adapters.register_dumper(_Encoded, _Verbatim)
 
 
-def ask(connection: Connection, query: str, encoded: Sequence[bytes]) -> Any:
-    """The one value of a query whose parameters $1, $2... are in binary form."""
+def ask(connection: Connection, query: str, encoded: Sequence[bytes] = ()) -> tuple[Any, ...]:
+    """The one row of a query whose parameters $1, $2... are in binary form."""
     with psycopg.RawCursor(connection) as cursor:
-        return cursor.execute(query, [_Encoded(each) for each in encoded], binary=True).fetchall()[0][0]
+        return cursor.execute(query, [_Encoded(each) for each in encoded], binary=True).fetchall()[0]
 
 
 def copy(
@@ -68,7 +68,7 @@ def constant_sql(connection: Connection, text: str, type: ColumnType, spelling: 
     if travels_as_text(type):
         return literal(text)
     encoded = encode_constant(text, type, spelling)
-    return None if encoded is None else literal(ask(connection, f"SELECT $1::{type.sql}::text", [encoded]))
+    return None if encoded is None else literal(ask(connection, f"SELECT $1::{type.sql}::text", [encoded])[0])
 
 
 def evaluate(connection: Connection, expression: str) -> bytes | None:

@@ -34,18 +34,15 @@ class Writer:
 
     def write(self, lanes: Sequence[Routed], held: Sequence[Sequence[Mask]], wait: Callable[[], None]) -> None:
         """Writes the fast way, the held rows only after `wait`. A row that the server refuses fails the transaction."""
-        left = self._copy_new(lanes, [[~mask for mask in masks] for masks in held])
+        left = [self.direct.copy_new(lane, [~mask for mask in masks]) for lane, masks in zip(lanes, held, strict=True)]
         if _count(held):
             if _count(left) >= FEW_ROWS:
                 self._merge(lanes, left)
                 left = [[np.zeros_like(mask) for mask in masks] for masks in left]
             wait()
-            late = self._copy_new(lanes, held) if _count(held) >= FEW_ROWS else held
-            left = [list(map(np.logical_or, *pair)) for pair in zip(left, late, strict=True)]
+            # An earlier span has had their keys, so they are nearly all stored by now.
+            left = [list(map(np.logical_or, *pair)) for pair in zip(left, held, strict=True)]
         self._merge(lanes, left)
-
-    def _copy_new(self, lanes: Sequence[Routed], wanted: Sequence[Sequence[Mask]]) -> list[list[Mask]]:
-        return [self.direct.copy_new(routed, masks) for routed, masks in zip(lanes, wanted, strict=True)]
 
     def _merge(self, lanes: Sequence[Routed], wanted: Sequence[Sequence[Mask]]) -> None:
         staged: list[Staged] = []
@@ -81,6 +78,9 @@ class Writer:
             for routed in lanes
             for member, rows, rounds in zip(routed.lane.members, routed.rows, routed.rounds, strict=True)
         ]
+        for routed in lanes:
+            if key_filter := sink.hints[routed.lane.roots[0].place].key_filter:
+                key_filter.admit(routed.hashes[0])
         self._staging.clear(sink.destinations, refusals=True)
         refusals = [refusal for each in staged for refusal in self._staging.fill_carefully(each)]
         if refusals:

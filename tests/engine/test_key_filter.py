@@ -1,0 +1,60 @@
+"""Large loads learn the stored keys beforehand, which must never change their result."""
+
+import random
+import uuid
+
+import pytest
+from engine_logs import ndjson
+
+from fastclick.postgres import direct, key_filter
+from fastclick.report import OutputCounts
+
+KEYS = {
+    "text": lambda n: f"é{n}",
+    "bigint": lambda n: n,
+    "uuid": lambda n: str(uuid.UUID(int=n)),
+    "numeric(12,2)": lambda n: n / 4,
+    "timestamptz": lambda n: 1_700_000_000 + n,
+    "inet": lambda n: f"10.0.{n >> 8}.{n & 255}",
+}
+
+
+@pytest.fixture
+def asked(monkeypatch, span_bytes):
+    """How many keys each probe asks about."""
+    span_bytes(5000)
+    monkeypatch.setattr(key_filter, "FEWEST_ROWS", 0)
+    monkeypatch.setattr(key_filter, "TABLE_TO_LOAD", 100)
+    monkeypatch.setattr(key_filter, "PAGES_PER_READ", 1)
+    counts, find = [], direct.DirectCopy._find_stored
+    monkeypatch.setattr(direct.DirectCopy, "_find_stored", lambda *args: counts.append(len(args[-1])) or find(*args))
+    return counts
+
+
+def records(numbers, key, v):
+    return ndjson(*({"id": key(n), "part": n % 3, "v": v} for n in numbers))
+
+
+@pytest.mark.parametrize("type", KEYS)
+def test_most_keys_need_no_probe(load, write, db, rows, asked, type):
+    db.execute(f"create table t (id {type}, part int, v int, primary key (part, id))")
+    numbers = random.Random(1).sample(range(10_000), 5000)
+    load(write("1", records(numbers[:1000], KEYS[type], 1)), table="t")
+    later = numbers[950:]
+    random.Random(2).shuffle(later)
+    asked.clear()
+    report = load(write("2", records(later, KEYS[type], 2)), table="t")
+    assert report.outputs["t"] == OutputCounts(inserted=4000, updated=50) and sum(asked) < 1000
+    assert rows("select v, count(*) from t group by 1 order by 1") == [(1, 950), (2, 4050)]
+
+
+def test_keys_that_a_rival_stores_meanwhile_are_merged(load, write, db, rows, asked):
+    db.execute("create table t (id bigint primary key, part int, v int)")
+    numbers = random.Random(1).sample(range(10_000), 3000)
+
+    def rival(progress):
+        if progress.records:
+            db.execute("insert into t values (%s, 0, 0) on conflict do nothing", [numbers[-1]])
+
+    report = load(write("1", records(numbers, int, 1)), table="t", progress=rival)
+    assert (report.rejected, rows("select count(*), min(v) from t")) == (0, [(3000, 1)])
