@@ -92,7 +92,6 @@ class Attempt:
             [piece.origin.report for piece in span.pieces if piece.final],
             sum(piece.filtered for piece in span.pieces),
             sum(piece.scrubbed for piece in span.pieces),
-            sum(piece.rescued for piece in span.pieces),
             outputs,
             f"{stored[0].path}, line {stored[0].line}: {stored[0].reason}" if stored else "",
         )

@@ -16,7 +16,6 @@ class Tally:
     finished: list[FileReport]
     filtered: int
     scrubbed: int
-    rescued: int
     outputs: dict[str, OutputCounts]
     first_reject: str
 
@@ -26,7 +25,6 @@ class Books:
         self.report = report
         self.finished: set[int] = set()  # the ids of the reports of files whose last piece is in
         self.spans = 0
-        self.rescued = 0
         self._revocable: deque[Tally] = deque()
 
     def enter(self, tally: Tally) -> None:
@@ -60,7 +58,6 @@ class Books:
         (self.finished.update if sign > 0 else self.finished.difference_update)(map(id, tally.finished))
         report.filtered += sign * tally.filtered
         report.scrubbed += sign * tally.scrubbed
-        self.rescued += sign * tally.rescued
         for name, counts in tally.outputs.items():
             signed = OutputCounts(*(sign * count for count in vars(counts).values()))
             report.outputs.setdefault(name, OutputCounts()).add(signed)

@@ -21,6 +21,7 @@ SMALLEST_BLOCK = 16 << 10
 # Under --max-rate, a block is about a fifth of a second's worth of ordinary records.
 PACED_BYTES_PER_RECORD = 64
 HEARTBEAT_SECONDS = 5
+NEAR_SECONDS, MOST_GROWTH = 0.003, 4
 
 
 class Feeder:
@@ -50,6 +51,12 @@ class Feeder:
         self._add_up = True
         self._records = self._submitted_bytes = 0
         self._due = self._beaten = time.monotonic()
+
+    def allow_for_distance(self, round_trip: Callable[[], float]) -> None:
+        """A span waits for about five replies, so for a distant server spans grow."""
+        if (seconds := round_trip()) > NEAR_SECONDS and self.block_bytes == reading.BLOCK_BYTES:
+            seconds = min(seconds, round_trip(), round_trip())  # one slow reply may be a busy machine's
+            self.block_bytes = int(self.block_bytes * min(max(seconds / NEAR_SECONDS, 1), MOST_GROWTH))
 
     def sink(self, binding: Binding, late: bool = False, defer: bool = True) -> Sink:
         """Creates the job's missing tables, so it is called only once there is something to load.

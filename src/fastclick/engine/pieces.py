@@ -46,7 +46,6 @@ def piece_of(origin: Origin, block: Block, firsts: list[int]) -> Piece:
         records=batch.records - first,
         filtered=int(np.count_nonzero(batch.filtered >= first)),
         scrubbed=batch.scrubbed if first < batch.records else 0,
-        rescued=batch.rescued if first < batch.records else 0,
         rejects=origin.store(block, [reject for reject in batch.rejects if reject.record >= first]),
     )
 

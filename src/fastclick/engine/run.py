@@ -15,7 +15,7 @@ from fastclick.engine.upkeep import upkeep
 from fastclick.errors import DatabaseError, FastclickError, UsageError
 from fastclick.options import Options
 from fastclick.postgres import ledger, runs, schema
-from fastclick.postgres.connection import Backoff, Connection, Link, ServerError, Trouble, classify, explain
+from fastclick.postgres.connection import Backoff, Connection, Link, ServerError, Trouble, classify, explain, round_trip
 from fastclick.report import FileReport, Progress, Report
 from fastclick.sources import Source
 
@@ -50,7 +50,8 @@ class Run:
         """Whatever happens inside, the report and the ledger tell it. Errors go on, with the report attached."""
         status, self.report.error = "failed", ""
         try:
-            self.control.connection.execute("SELECT")  # a server that was never there is not waited for
+            # Not through `call`: a server that was never there is not waited for.
+            self.feeder.allow_for_distance(partial(round_trip, self.control.connection))
             with self.pipeline.atomic(keep=False) if self.options.running.dry_run else nullcontext():
                 self.pipeline.control(self._begin)
                 tends = not (self.options.running.dry_run or self.feeder.parent)
@@ -140,8 +141,6 @@ class Run:
                 file.status, file.message = "failed", "the run ended before all of it was loaded"
         report.notes += dict.fromkeys(note for binding in self.loader.bindings for note in binding.notes())
         report.notes += self.feeder.notes
-        if rescued := self.feeder.books.rescued:
-            report.notes.append(f"{rescued:,} values did not fit their column, and are NULL there")
         if self.options.running.dry_run:
             report.notes.append("this was a dry run: nothing was stored")
         with suppress(ServerError, FastclickError):

@@ -52,7 +52,6 @@ class Piece:
     records: int
     filtered: int
     scrubbed: int
-    rescued: int
     rejects: list[StoredReject]
     moves: list[Move] = field(default_factory=list)
     sightings: list[Sighting] = field(default_factory=list)

@@ -95,6 +95,12 @@ def is_direct(connection: Connection) -> bool:
     return bool(one(connection, "SELECT pg_backend_pid()") == connection.info.backend_pid)
 
 
+def round_trip(connection: Connection) -> float:
+    started = time.perf_counter()
+    connection.execute("SELECT")
+    return time.perf_counter() - started
+
+
 def one(connection: Connection, query: str, parameters: Any = None) -> Any:
     """The first value of the first row, or None."""
     row = connection.execute(query, parameters).fetchone()
