@@ -32,21 +32,32 @@ def load(
 
     Raises LoadError, which holds the report, if the run or any file failed. Rejected records are no failure.
     """
-    if local:
-        from fastclick.postgres.private import PrivateServer
-
-        dsn = PrivateServer().start()
     report = Report()
-    run_load(source, dsn, Options.of(**options), progress, report)
+    chosen = Options.of(**options)
+    given = source if hasattr(source, "__arrow_c_stream__") else sources.patterns_of(source)
+    run_load(given, chosen_server(dsn, local), chosen, progress, report)
     if report.status == "failed":
         raise LoadError(report)
     return report
+
+
+def chosen_server(dsn: str | None, local: bool) -> str | None:
+    """Starts the private server, if that is the one."""
+    if not local:
+        return dsn
+    if dsn is not None:
+        raise UsageError("--local and --dsn name two servers: give one")
+    from fastclick.postgres.private import PrivateServer
+
+    return PrivateServer().start()
 
 
 def run_load(
     source: Any, dsn: str | None, options: Options, progress: Callable[[Progress], None] | None, report: Report
 ) -> None:
     """Fills in `report`, also when interrupted. Only wrong usage is raised: any other failure is reported."""
+    if options.running.archive is None:
+        options.refuse(["closed_after"], "goes with --archive, or with watch")
     with _reported(report):
         run = Run(dsn, options, progress, report)
         if hasattr(source, "__arrow_c_stream__"):

@@ -44,3 +44,7 @@ class LoadError(FastclickError):
     def __init__(self, report: "Report") -> None:
         super().__init__(report.failure)
         self.report = report
+
+    def __reduce__(self) -> tuple[type["LoadError"], tuple["Report"]]:
+        # Process pools and task queues pickle what a load raises.
+        return type(self), (self.report,)

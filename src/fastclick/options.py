@@ -2,16 +2,18 @@
 
 import os
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, fields
 from datetime import timedelta
-from typing import Any, Literal
+from typing import Any, Literal, get_args
 
-from fastclick.errors import UsageError
+from fastclick.errors import FastclickError, UsageError
 
 OnConflict = Literal["update", "replace", "skip", "reject"]
 OnMissing = Literal["insert", "reject"]
 Period = Literal["day", "month"]
+
+MOST_WORKERS = 64
 
 
 class JobText(str):
@@ -75,22 +77,77 @@ class Options:
 
     @classmethod
     def of(cls, **given: Any) -> "Options":
-        """Sorts keyword arguments, named as the flags are, into their groups."""
+        """Sorts keyword arguments, named as the flags are, into their groups, and checks each. None means not given."""
+        given = {name: os.fspath(value) if isinstance(value, os.PathLike) else value for name, value in given.items()}
         if isinstance(given.get("key"), str):
             given["key"] = [name.strip() for name in given["key"].split(",")]
         if isinstance(given.get("where"), str):
             given["where"] = [given["where"]]
-        if given.get("job") is not None:
-            given["job"] = str(given["job"])
 
         def take(group: Any) -> Any:
             taken = {each.name: given.pop(each.name, None) for each in fields(group)}
-            return group(**{name: value for name, value in taken.items() if value is not None})
+            return group(**{name: _checked(name, value) for name, value in taken.items() if value is not None})
 
         options = cls(take(Reading), take(Rules), take(Running))
         if given:
             raise UsageError(f"unknown option: {', '.join(given)}")
+        if options.running.allow_duplicates and not options.running.reload:
+            raise UsageError("--allow-duplicates goes with --reload")
         return options
+
+    def refuse(self, names: Sequence[str], why: str) -> None:
+        """Raises if any of these running options was given, since it would be ignored."""
+        for name in names:
+            if getattr(self.running, name) is not getattr(Running, name):
+                raise UsageError(f"{_flag(name)} {why}")
+
+
+def _flag(name: str) -> str:
+    return "--" + name.replace("_", "-")
+
+
+def _is_text(value: object) -> bool:
+    # An empty one is most often a shell variable that was never set.
+    return isinstance(value, str) and value != ""
+
+
+def _is_pairs(value: object, is_value: Callable[[object], bool]) -> bool:
+    return isinstance(value, Mapping) and all(_is_text(name) and is_value(each) for name, each in value.items())
+
+
+Expectation = tuple[str, Callable[[Any], bool]]
+
+
+def _one_of(choices: object) -> Expectation:
+    return "one of " + ", ".join(get_args(choices)), get_args(choices).__contains__
+
+
+_TEXT: Expectation = "a string that is not empty", _is_text
+_EXPECTED: dict[str, Expectation] = {
+    **dict.fromkeys(("map", "type"), ("names, each with a string that is not empty", lambda v: _is_pairs(v, _is_text))),
+    "set": ("names, each with a string", lambda v: _is_pairs(v, lambda each: isinstance(each, str))),
+    **dict.fromkeys(
+        ("where", "key"),
+        ("one or more strings that are not empty", lambda v: isinstance(v, list | tuple) and all(map(_is_text, v))),
+    ),
+    "on_conflict": _one_of(OnConflict),
+    "on_missing": _one_of(OnMissing),
+    "partition_by": _one_of(Period),
+    "workers": (f"a whole number from 1 to {MOST_WORKERS}", lambda v: type(v) is int and 1 <= v <= MOST_WORKERS),
+    "max_rate": ("a number from 1 to 10^12", lambda v: isinstance(v, int | float) and 1 <= v <= 1e12),
+    "max_rejects": ("a count or a share", lambda v: isinstance(v, int | str)),
+    **dict.fromkeys(
+        ("reload", "allow_duplicates", "atomic", "dry_run", "defer_indexes"),
+        ("True or False", lambda v: isinstance(v, bool)),
+    ),
+}
+
+
+def _checked(name: str, value: object) -> object:
+    expected, fits = _EXPECTED.get(name, _TEXT)
+    if not fits(value):
+        raise UsageError(f"{_flag(name)} expects {expected}, and got {value!r}")
+    return value
 
 
 @dataclass(frozen=True)
@@ -114,6 +171,11 @@ class RejectLimit:
         if not share_read:
             return None
         return int(self.amount * (records if share_read >= 1 else 2 * records / share_read) / 100 + 1e-9)
+
+    def check(self, rejected: int, records: int, share_read: float | None = 1.0) -> None:
+        most = self.most(records, share_read)
+        if most is not None and rejected > most:
+            raise FastclickError(f"{rejected:,} records were rejected, and --max-rejects allows {most:,}")
 
 
 def parse_age(flag: str, given: str) -> timedelta:

@@ -16,6 +16,7 @@ from fastclick.monitoring.events import tell
 from fastclick.options import Options, parse_age
 from fastclick.postgres.connection import ServerError
 from fastclick.report import Health, Report
+from fastclick.sources import patterns_of
 
 Path = str | os.PathLike[str]
 
@@ -33,8 +34,7 @@ def watch(
     cannot go on.
     """
     report = Report()
-    patterns = [source] if isinstance(source, str | os.PathLike) else source
-    run_watch([os.fspath(each) for each in patterns], dsn, Options.of(**options), report, Health(), stop)
+    run_watch(patterns_of(source), dsn, Options.of(**options), report, Health(), stop)
     if report.status == "failed":
         raise LoadError(report)
     return report
@@ -50,9 +50,7 @@ def run_watch(
 ) -> None:
     """Keeps `report` and `health` up to date. Only wrong usage is raised: any other failure is reported."""
     running, stop, started = options.running, stop or threading.Event(), time.monotonic()
-    for name in _FOR_ONE_RUN:
-        if getattr(running, name) is not None and getattr(running, name) is not False:
-            raise UsageError(f"--{name.replace('_', '-')} is for a load that ends, not for watch")
+    options.refuse(_FOR_ONE_RUN, "is for a load that ends, not for watch")
     closed_after = parse_age("--closed-after", running.closed_after or CLOSED_AFTER).total_seconds()
     try:
         archive = None if running.archive is None else Archive(running, patterns)

@@ -1,11 +1,14 @@
 """The `fastclick` command. This is the one place that turns errors into exit codes."""
 
 import atexit
+import functools
 import gc
 import importlib
 import os
+import select
 import signal
 import sys
+from collections.abc import Callable
 
 import typer
 
@@ -39,8 +42,44 @@ def build_app(arguments: list[str]) -> typer.Typer:
         if isinstance(command, typer.Typer):
             app.add_typer(command, name=name)
         else:
-            app.command(name)(command)
+            app.command(name)(_guarded(command))
     return app
+
+
+def _guarded(command: Callable[..., None]) -> Callable[..., None]:
+    """Takes interruptions and failed writes before Typer does, which has exit codes of its own for them."""
+
+    @functools.wraps(command)
+    def run(**given: object) -> None:
+        try:
+            command(**given)
+        except KeyboardInterrupt:
+            raise FastclickError("interrupted") from None
+        except OSError as error:
+            _fail_unless_reader_left(error)
+        finally:
+            _flush()
+
+    return run
+
+
+def _flush() -> None:
+    for stream in filter(None, (sys.stdout, sys.stderr)):
+        try:
+            stream.flush()
+        except OSError as error:
+            # Else Python would try again as it exits, and exit with 120.
+            os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
+            if not isinstance(error, BrokenPipeError):
+                raise FastclickError(f"cannot write the output: {error.strerror}") from None
+
+
+def _fail_unless_reader_left(error: OSError) -> None:
+    """A reader that has seen enough, as `head` does, is no error. Any other broken pipe is."""
+    stdout = select.poll()
+    stdout.register(1, select.POLLHUP)
+    if not (isinstance(error, BrokenPipeError) and stdout.poll(0)):
+        raise FastclickError(": ".join(map(str, filter(None, (error.filename, error.strerror or error))))) from None
 
 
 def _show_version(wanted: bool) -> None:

@@ -3,17 +3,18 @@
 import functools
 import inspect
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from enum import StrEnum
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 import typer
 
-from fastclick.errors import UsageError
-from fastclick.options import Options
+from fastclick.errors import FastclickError, UsageError
+from fastclick.options import MOST_WORKERS, Options
+from fastclick.report import Report
 
-if TYPE_CHECKING:
-    from fastclick.report import Report
+MOST_ROWS = 10**12
 
 Sources = Annotated[
     list[str], typer.Argument(metavar="SOURCE", help="Files, folders, globs, s3:// or gs:// URLs, or - for stdin.")
@@ -72,7 +73,9 @@ MERGE = [
 ]
 MAX_REJECTS = [_flag("max_rejects", str, "Accept this many rejected records, and stop at more.", "N|P%")]
 WRITING = [
-    _flag("workers", int, "Connections that write side by side. Else one per core, up to 4.", "N", min=1, max=64),
+    _flag(
+        "workers", int, "Connections that write side by side. Else one per core, 2 to 4.", "N", min=1, max=MOST_WORKERS
+    ),
     _flag("max_rate", float, "Load at most this many records a second.", "ROWS", min=1),
     _flag("partition_by", Period, "Partition a new table by time, and add partitions as rows need them."),
 ]
@@ -124,38 +127,59 @@ def with_flags(*groups: list[inspect.Parameter]) -> Callable[[Callable[..., None
 def _options(flags: dict[str, Any]) -> Options:
     for name in ("map", "set", "type"):
         if flags.get(name):
-            flags[name] = dict(_pair(name, text) for text in flags[name])
+            flags[name] = _pairs(name, flags[name])
     return Options.of(**{name: value.value if isinstance(value, StrEnum) else value for name, value in flags.items()})
 
 
-def _pair(flag: str, text: str) -> tuple[str, str]:
-    name, equals, value = text.partition("=")
-    if not name or not equals:
-        raise UsageError(f"--{flag} expects NAME=VALUE, and got {text!r}")
-    return name, value
+def _pairs(flag: str, texts: list[str]) -> dict[str, str]:
+    pairs: dict[str, str] = {}
+    for text in texts:
+        name, equals, value = text.partition("=")
+        if not name or not equals:
+            raise UsageError(f"--{flag} expects NAME=VALUE, and got {text!r}")
+        if pairs.setdefault(name, value) != value:
+            raise UsageError(f"--{flag} gives {name} two values: {pairs[name]!r} and {value!r}")
+    return pairs
 
 
 def _dsn(dsn: str | None, local: bool) -> str | None:
     if not local:
         return dsn
-    if dsn is not None:
-        raise UsageError("--local and --dsn name two servers: give one")
-    from fastclick.postgres.private import PrivateServer
+    from fastclick.api import chosen_server
 
-    return PrivateServer().start()
+    return chosen_server(dsn, local)
 
 
-def finish(report: "Report", options: Options, as_json: bool) -> None:
-    """Prints a run's summary, and ends with its exit code."""
+@contextmanager
+def interruptible(report: Report) -> Iterator[None]:
+    """Ctrl-C or SIGTERM fails the run, whose report is still told."""
+    try:
+        yield
+    except KeyboardInterrupt:
+        report.status, report.error = "failed", report.error or "interrupted"
+
+
+@contextmanager
+def reported(options: Options, as_json: bool) -> Iterator[Report]:
+    """Gives a report to fill in. However the work ends, prints its summary and exits with its code."""
     from fastclick.cli.display import print_summary
 
+    report = Report()
+    try:
+        with interruptible(report):
+            yield report
+    except UsageError:
+        raise
+    except FastclickError as error:
+        report.status, report.error = "failed", str(error)
     print_summary(report)
     conclude(report, as_json, rejects_allowed=options.running.max_rejects is not None)
 
 
-def conclude(report: "Report", as_json: bool, *, rejects_allowed: bool) -> None:
+def conclude(report: Report, as_json: bool, *, rejects_allowed: bool) -> None:
     if as_json:
-        print(json.dumps(report.to_dict()))
+        with suppress(BrokenPipeError):  # the exit code still tells
+            print(json.dumps(report.to_dict()))
     if report.status == "failed":
         raise typer.Exit(1)
     if report.rejected and not rejects_allowed:

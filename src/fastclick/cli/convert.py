@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from fastclick.cli.common import CLUSTER, MAX_REJECTS, MERGE, READING, RULES, Json, Sources, finish, with_flags
+from fastclick.cli.common import CLUSTER, MAX_REJECTS, MERGE, READING, RULES, Json, Sources, reported, with_flags
 from fastclick.errors import UsageError
 from fastclick.options import Options
 
@@ -48,13 +48,13 @@ def convert(
 
     if as_json and output == "-":
         raise UsageError("--json and -o - both write to standard output; give one")
-    with _reporting_rejects(rejects) as on_reject, progress_display() as progress:
-        report = convert_files(
-            sources, output, options, on_reject, format=to and to.value, exact_text=exact_text, progress=progress
+    with reported(options, as_json) as report, _reporting_rejects(rejects) as on_reject, progress_display() as progress:
+        format = to and to.value
+        convert_files(
+            sources, output, options, on_reject, format=format, exact_text=exact_text, progress=progress, report=report
         )
-    if report.rejected > REJECTS_SHOWN and not rejects:
-        report.notes.append(f"{report.rejected - REJECTS_SHOWN:,} more were rejected; --rejects FILE keeps them all")
-    finish(report, options, as_json)
+        if (unseen := report.rejected - REJECTS_SHOWN) > 0 and not rejects:
+            report.notes.append(f"{unseen:,} more were rejected; --rejects FILE keeps them all")
 
 
 @contextmanager
@@ -75,5 +75,11 @@ def _reporting_rejects(path: Path | None) -> Iterator[Callable[["RejectedRecord"
         opened = path.open("x", encoding="utf-8") if path else nullcontext()
     except OSError as error:
         raise UsageError(f"--rejects cannot create {path}: {error.strerror}") from None
-    with opened as file:
-        yield report
+    try:
+        with opened as file:
+            yield report
+    except BaseException:
+        # An empty file would only stand in the way of the corrected command.
+        if path and not next(seen):
+            path.unlink(missing_ok=True)
+        raise

@@ -13,7 +13,7 @@ group by 1 order by 3 desc limit 5"""
 
 
 def demo(rows: Annotated[int, Option("--rows", "-n", min=1, help="How many clicks.")] = 1_000_000) -> None:
-    """Load generated clicks into the private PostgreSQL, and query them."""
+    """Load and query generated clicks on the private PostgreSQL."""
     import tempfile
 
     import psycopg

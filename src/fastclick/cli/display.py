@@ -5,7 +5,7 @@ import sys
 import time
 from collections import Counter
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 from fastclick.monitoring.events import json_line
 from fastclick.report import Progress, Report
@@ -22,7 +22,8 @@ def printable(text: str) -> str:
 
 
 def say(text: str) -> None:
-    print(printable(text), file=sys.stderr, flush=True)
+    with suppress(BrokenPipeError):  # the work goes on when nobody listens
+        print(printable(text), file=sys.stderr, flush=True)
 
 
 @contextmanager
@@ -77,7 +78,8 @@ def summary_lines(report: Report) -> Iterator[str]:
         yield f"note: {report.scrubbed:,} values held NUL or invalid UTF-8; if the input is not UTF-8, pass --encoding"
     for name, counts in report.outputs.items():
         yield f"{name}: " + (", ".join(f"{n:,} {what}" for what, n in vars(counts).items() if n) or "no rows")
-    yield totals(report)
+    if report.files or report.records or not report.error:
+        yield totals(report)
     if report.error:
         yield f"error: {report.error}"
 

@@ -14,7 +14,7 @@ def forget(
     dsn: str | None,
     sources: Annotated[list[str] | None, typer.Argument(metavar="[SOURCE]", help="Else all of the table's.")] = None,
 ) -> None:
-    """Drop the history of files or of a table, so that they load again. Rows stay."""
+    """Drop the history of files or a table. They load again; rows stay."""
     from fastclick.cli.display import say
     from fastclick.engine import forget
 

@@ -30,6 +30,7 @@ def generate(
     """Write synthetic clicks or access logs."""
     from fastclick.generate import access_log, clicks
 
+    output = None if output == Path("-") else output
     format = format or (SUFFIXES.get(output.suffix.lower()) if output else Kind.ndjson)
     if format is None:
         raise UsageError(f"the name {output} does not tell the format: pass --format")

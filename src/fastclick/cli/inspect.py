@@ -23,7 +23,7 @@ def inspect(
     print_job: Annotated[bool, typer.Option("--print-job", help="Print only the job file.")] = False,
     as_json: Json = False,
 ) -> None:
-    """Show an input's format, fields and first rows, and the table and job that would take it."""
+    """Show an input's format, fields, rows, table and job."""
     from fastclick.cli.display import printable
     from fastclick.files.inspection import inspect_source
 
@@ -35,6 +35,8 @@ def inspect(
 
 
 def _describe(found: "Inspection") -> list[str]:
+    if found.format == "empty":
+        return [f"File:    {found.path}", "Format:  none; it holds no records"]
     reading = "".join(f", {name} {value!r}" for name, value in found.reading.items() if name != "format")
     lines = [
         f"File:    {found.path}",

@@ -9,7 +9,7 @@ import typer
 def job(
     name: Annotated[str | None, typer.Argument(help="A built-in job to print, or a job file to check.")] = None,
 ) -> None:
-    """List the built-in jobs, print one to copy and edit, or check a job file."""
+    """List or print the built-in jobs, or check a job file."""
     from fastclick.jobs.jobfile import built_in_names, built_in_text, load_job
 
     if name is None:

@@ -1,7 +1,5 @@
 """`fastclick load`."""
 
-from contextlib import suppress
-
 from fastclick.cli import common, monitored
 from fastclick.options import Options
 from fastclick.report import Report
@@ -29,10 +27,10 @@ def load(
     from fastclick.api import run_load
     from fastclick.cli.display import progress_display
 
-    report = Report(status="failed", error="interrupted")
+    report = Report()
     with (
         monitored.monitored("load", report, log_json, metrics_file),
-        suppress(KeyboardInterrupt),
+        common.interruptible(report),
         progress_display(log_json) as progress,
     ):
         run_load(sources, dsn, options, progress, report)

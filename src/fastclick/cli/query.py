@@ -36,7 +36,10 @@ def query(
     end: Annotated[str | None, typer.Option("--to", metavar="TIME", help="Up to it, and not including it.")] = None,
     sort: Annotated[str | None, typer.Option(metavar="COLUMN", help="A sum, largest first, or an axis.")] = None,
     limit: Annotated[
-        int | None, typer.Option(metavar="N", min=1, help=f"The first N rows. Else {TABLE_ROWS}; all in CSV and JSON.")
+        int | None,
+        typer.Option(
+            metavar="N", min=1, max=common.MOST_ROWS, help=f"The first N rows. Else {TABLE_ROWS}; all in CSV and JSON."
+        ),
     ] = None,
     as_csv: Annotated[bool, typer.Option("--csv", help="Print the result as CSV.")] = False,
     as_json: common.Json = False,

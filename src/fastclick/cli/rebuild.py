@@ -1,13 +1,11 @@
 """`fastclick rebuild`."""
 
-from contextlib import suppress
 from typing import Annotated
 
 import typer
 
 from fastclick.cli import common
 from fastclick.options import Options
-from fastclick.report import Report
 
 
 @common.with_flags(common.SERVER, common.READING, common.RULES, common.MAX_REJECTS, common.DRY_RUN)
@@ -27,7 +25,5 @@ def rebuild(
     from fastclick.api import run_rebuild
     from fastclick.cli.display import progress_display
 
-    report = Report(status="failed", error="interrupted")
-    with suppress(KeyboardInterrupt), progress_display() as progress:
+    with common.reported(options, as_json) as report, progress_display() as progress:
         run_rebuild(sources, start, end, drop_missing, dsn, options, progress, report)
-    common.finish(report, options, as_json)

@@ -4,7 +4,6 @@ import json
 import os
 import sys
 from collections.abc import Iterable
-from contextlib import suppress
 from itertools import islice
 from typing import TYPE_CHECKING, Annotated, BinaryIO
 
@@ -13,7 +12,6 @@ import typer
 from fastclick.cli import common
 from fastclick.errors import FastclickError, UsageError
 from fastclick.options import Options
-from fastclick.report import Report
 
 if TYPE_CHECKING:
     from fastclick.postgres.views import Row
@@ -29,7 +27,8 @@ def rejects(
     file: Annotated[str | None, typer.Option(metavar="PATH", help="Only those of this file.")] = None,
     run: common.RunId = None,
     limit: Annotated[
-        int | None, typer.Option(metavar="N", min=1, help="List the first N. Else 50; all in JSON.")
+        int | None,
+        typer.Option(metavar="N", min=1, max=common.MOST_ROWS, help="List the first N. Else 50; all in JSON."),
     ] = None,
     counts: Annotated[bool, typer.Option("--counts", help="Count them by reason.")] = False,
     export: Annotated[str | None, typer.Option(metavar="FILE", help="Write their original bytes; - is stdout.")] = None,
@@ -44,15 +43,16 @@ def rejects(
 
     if counts + retry + (export is not None) > 1:
         raise UsageError("give one of --counts, --export and --retry")
+    if overwrite and not retry:
+        raise UsageError("--overwrite goes with --retry")
     path = file if file is None or file in ("-", "<arrow>") or "://" in file else os.path.abspath(file)
     scope = Scope(jobs.tables_of(options) or (), run, path)
     if retry:
         from fastclick.api import run_retry
 
-        report = Report(status="failed", error="interrupted")
-        with suppress(KeyboardInterrupt):
+        with common.reported(options, as_json) as report:
             run_retry(scope, overwrite, dsn, options, report)
-        return common.finish(report, options, as_json)
+        return
     with open_ledger(dsn, scope) as ledger:
         if export is not None:
             _export(ledger.rejects(), export)

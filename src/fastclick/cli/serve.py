@@ -32,7 +32,7 @@ def serve(
     max_disk: Annotated[str, Option(metavar="SIZE", help="The most that uploads take together.")] = "50GB",
     slots: Annotated[int, Option(metavar="N", min=2, max=32, help="Imports that run at once.")] = 2,
 ) -> None:
-    """Serve a web page to run imports, upload logs and see the results."""
+    """Serve a web page for imports, uploads and results."""
     from fastclick.cli.display import say
     from fastclick.web.settings import Settings
 

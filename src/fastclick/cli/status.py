@@ -1,6 +1,7 @@
 """`fastclick status`."""
 
 import json
+from contextlib import suppress
 from typing import Annotated
 
 import typer
@@ -19,7 +20,7 @@ def status(
     dsn: str | None,
     files: Annotated[bool, typer.Option("--files", help="List files, not runs.")] = False,
     run: common.RunId = None,
-    limit: Annotated[int, typer.Option(metavar="N", min=1, help="List the latest N.")] = 20,
+    limit: Annotated[int, typer.Option(metavar="N", min=1, max=common.MOST_ROWS, help="List the latest N.")] = 20,
     max_age: Annotated[
         str | None, typer.Option(metavar="AGE", help="Exit with 1 unless a load succeeded within this time, as 26h.")
     ] = None,
@@ -30,14 +31,15 @@ def status(
     from fastclick.cli import tables
     from fastclick.postgres.views import Scope, open_ledger
 
-    oldest = parse_age("--max-age", max_age) if max_age else None
+    oldest = parse_age("--max-age", max_age) if max_age is not None else None
     with open_ledger(dsn, Scope(jobs.tables_of(options) or (), run)) as ledger:
-        if as_json:
-            print(json.dumps({"runs": ledger.runs(limit), "files": ledger.files(limit)}, default=tables.as_json))
-        elif files:
-            tables.print_table(ledger.files(limit), FILE_COLUMNS)
-        else:
-            tables.print_table(ledger.runs(limit), RUN_COLUMNS)
+        with suppress(BrokenPipeError):  # --max-age still decides the exit code
+            if as_json:
+                print(json.dumps({"runs": ledger.runs(limit), "files": ledger.files(limit)}, default=tables.as_json))
+            elif files:
+                tables.print_table(ledger.files(limit), FILE_COLUMNS)
+            else:
+                tables.print_table(ledger.runs(limit), RUN_COLUMNS)
         if oldest is not None and ((age := ledger.since_success()) is None or age > oldest):
             ago = "never" if age is None else f"{str(age).partition('.')[0]} ago"
             raise FastclickError(f"no load has succeeded within {max_age}; the last did {ago}")

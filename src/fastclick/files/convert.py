@@ -38,12 +38,13 @@ def convert(
     format: str | None = None,
     exact_text: bool = False,
     progress: Callable[[Progress], None] | None = None,
+    report: Report | None = None,
 ) -> Report:
     """`destination` is a path, in which {name} stands for each output's name, or - for standard output."""
     started = time.monotonic()
     format = format or ("ndjson" if destination == "-" else _format_of(destination))
     _check_one_file_each(tables_of(options) or [], destination)
-    run = Run(patterns, options, on_reject, progress)
+    run = Run(patterns, options, on_reject, progress, report)
     report = run.report
     try:
         with Conversion(run, destination, format, exact_text) as conversion:
@@ -57,7 +58,8 @@ def convert(
     except (UsageError, BrokenPipeError):
         raise
     except (FastclickError, OSError) as error:
-        cause = f"cannot write {destination}: {error}" if isinstance(error, OSError) else str(error)
+        place = "standard output" if destination == "-" else destination
+        cause = f"cannot write {place}: {error}" if isinstance(error, OSError) else str(error)
         failed_file = any(file.status == "failed" for file in report.files)
         report.status, report.error = "failed", "no file was written" if failed_file else cause
         report.outputs = {}

@@ -19,6 +19,7 @@ from fastclick.jobs.flags import apply_flags
 from fastclick.jobs.jobfile import load_job
 from fastclick.jobs.model import OutputRules, suggest
 from fastclick.options import Options
+from fastclick.sources import patterns_of
 from fastclick.tables import Output
 
 
@@ -36,8 +37,9 @@ def read(
     passed to `on_reject`; without that, the stream ends with a warning that counts them.
     """
     chosen = Options.of(**options)
+    chosen.refuse([name for name in vars(chosen.running) if name != "max_rejects"], "is not an option of read")
     first_reject: list[RejectedRecord] = []
-    patterns = [source] if isinstance(source, str | os.PathLike) else source
+    patterns = patterns_of(source)
     run = Run(patterns, chosen, on_reject or (lambda reject: None if first_reject else first_reject.append(reject)))
     summed = _summing_output(chosen, output)
     tables = _grouped(run, summed) if summed else _streamed(run, output)

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from fastclick import sources
-from fastclick.errors import FastclickError, InputError
+from fastclick.errors import InputError
 from fastclick.jobs import Binder, Binding, keeps_raw, reading_options
 from fastclick.options import Options, RejectLimit
 from fastclick.reading import Block, read_source
@@ -45,11 +45,12 @@ class Run:
         options: Options,
         on_reject: Callable[[RejectedRecord], None],
         progress: Callable[[Progress], None] | None = None,
+        report: Report | None = None,
     ) -> None:
-        self.report = Report()
-        self.reading = reading_options(options)
+        self.report = report or Report()
         self.bindings: dict[Binding, None] = {}
         self.reader, self._keep_raw = Reader(options), keeps_raw(options.rules)
+        self.reading = self.reader.reading
         limit = options.running.max_rejects
         self._limit = None if limit is None else RejectLimit.parse(limit)
         self._on_reject, self._progress = on_reject, progress
@@ -57,8 +58,7 @@ class Run:
 
     def blocks(self) -> Iterator[Block]:
         """Yields the blocks that have records. Their bindings are in `bindings`; with no records, the last one is."""
-        sizes = [source.size for source in self.sources]
-        total, done = None if None in sizes else sum(filter(None, sizes)), 0
+        total, done = sources.total_size(self.sources), 0
         binding = None
         for source in self.sources:
             self.report.files.append(file := FileReport(source.path))
@@ -96,9 +96,8 @@ class Run:
         self.check_rejects(final=False)
 
     def check_rejects(self, final: bool) -> None:
-        most = self._limit.most(self.report.records, 1.0 if final else None) if self._limit else None
-        if most is not None and self.report.rejected > most:
-            raise FastclickError(f"{self.report.rejected:,} records were rejected, and --max-rejects allows {most:,}")
+        if self._limit:
+            self._limit.check(self.report.rejected, self.report.records, 1.0 if final else None)
 
     def notes(self) -> list[str]:
         return self.reader.notes(self.bindings)

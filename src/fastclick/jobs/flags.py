@@ -2,12 +2,11 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
-from typing import get_args
 
 from fastclick.errors import UsageError
 from fastclick.formats import field_key
-from fastclick.jobs.model import OutputRules, Rule, suggest
-from fastclick.options import OnConflict, OnMissing, Rules
+from fastclick.jobs.model import OutputRules, Rule
+from fastclick.options import Rules
 from fastclick.types import parse_type
 
 
@@ -15,15 +14,6 @@ def check_flags(rules: Rules) -> None:
     for type in rules.type.values():
         parse_type(type)
     where_conditions(rules)
-    for name, value in rules.set.items():
-        if not isinstance(value, str):
-            raise UsageError(f"set: the value of {name} must be a string, and is {value!r}")
-    for name, given, kind in (
-        ("on_conflict", rules.on_conflict, OnConflict),
-        ("on_missing", rules.on_missing, OnMissing),
-    ):
-        if given is not None and given not in get_args(kind):
-            raise UsageError(f"{name} cannot be {given!r}{suggest(given, get_args(kind))}")
 
 
 def apply_flags(outputs: Sequence[OutputRules], rules: Rules) -> list[OutputRules]:

@@ -1,8 +1,9 @@
 """Turns what the user named into sources, in the order in which they load."""
 
+import io
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from fastclick.errors import FastclickError, UsageError
 from fastclick.sources import local
@@ -15,10 +16,30 @@ ROTATION = re.compile(r"\.(0|(?!(?:19|20)\d\d$)[1-9]\d{0,3})$")
 _DIGITS = re.compile(r"\d+")
 
 
+def patterns_of(given: object) -> list[str]:
+    """The source that a Python caller named: one path, glob or URL, or several."""
+    several = isinstance(given, Iterable) and not isinstance(given, str | bytes | io.IOBase)
+    named: list[object] = list(given) if several else [given]  # type: ignore[call-overload]
+    if not named:
+        raise FastclickError("the list of sources is empty")
+    for each in named:
+        if not isinstance(each, str | os.PathLike):
+            raise UsageError(f"a source is a path, a glob or a URL, and got a value of type {type(each).__name__}")
+    return [os.fsdecode(each) for each in named]  # type: ignore[arg-type]
+
+
+def total_size(sources: Sequence[Source]) -> int | None:
+    """Their stored bytes, unless one is a pipe."""
+    sizes = [source.size for source in sources]
+    return None if None in sizes else sum(filter(None, sizes))
+
+
 def find(patterns: Sequence[str | os.PathLike[str]], *, missing_ok: bool = False) -> list[Source]:
     """Files, folders, globs, URLs and "-", each path once. A pattern must match something, unless `missing_ok`."""
     found: dict[str, Source] = {}
     for pattern in [os.fspath(each) for each in patterns]:
+        if not pattern:
+            raise FastclickError("no file matches: the name of a source is empty")
         matches = _match(pattern)
         if not matches and not missing_ok:
             raise FastclickError(f"no file matches {pattern}")
