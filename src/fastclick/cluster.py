@@ -11,7 +11,7 @@ from itertools import islice
 from pathlib import Path
 from typing import Any, Generic, TypeVar
 
-from fastclick.errors import FastclickError, UsageError
+from fastclick.errors import FastclickError, UsageError, missing_extra
 from fastclick.jobs.jobfile import built_in_names
 from fastclick.options import JobText, Options
 from fastclick.sources import Source
@@ -71,7 +71,7 @@ class Cluster:
         try:
             from distributed import Client
         except ImportError:
-            raise UsageError("--cluster needs Dask: pip install 'fastclick[cluster]'") from None
+            raise missing_extra("--cluster", "cluster") from None
         try:
             connect: Any = Client
             self._client = connect(address, timeout=CONNECT_SECONDS, set_as_default=False)

@@ -18,6 +18,10 @@ class UsageError(FastclickError):
     exit_code = 2
 
 
+def missing_extra(purpose: str, extra: str) -> UsageError:
+    return UsageError(f"{purpose} needs the extra `{extra}`: in fastclick's folder, run pip install '.[{extra}]'")
+
+
 class InputError(FastclickError):
     """One source cannot be read. Other sources are not affected.
 

@@ -9,7 +9,7 @@ from typing import Annotated
 from typer import Option
 
 from fastclick.cli import common
-from fastclick.errors import FastclickError, UsageError
+from fastclick.errors import FastclickError, UsageError, missing_extra
 
 SHORTEST_TOKEN = 16
 
@@ -59,8 +59,8 @@ def serve(
 
     try:
         from fastclick.web import app
-    except ModuleNotFoundError as error:
-        raise FastclickError(f"{error.name} is missing: install fastclick with its extra `web`") from None
+    except ModuleNotFoundError:
+        raise missing_extra("serve", "web") from None
     app.serve(settings, host, port, ready)
 
 

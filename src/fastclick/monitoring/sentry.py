@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from importlib.metadata import PackageNotFoundError, version
 from typing import Any
 
-from fastclick.errors import FastclickError, UsageError
+from fastclick.errors import FastclickError, UsageError, missing_extra
 from fastclick.monitoring.events import log
 
 # Fields of events that never hold text from the input.
@@ -20,7 +20,7 @@ def reporting(dsn: str, command: str) -> Iterator[None]:
         import sentry_sdk
         from sentry_sdk.utils import BadDsn
     except ImportError:
-        raise UsageError("reporting to Sentry needs an extra: pip install 'fastclick[sentry]'") from None
+        raise missing_extra("reporting to Sentry", "sentry") from None
     try:
         sentry_sdk.init(
             dsn,

@@ -38,11 +38,9 @@ def find(patterns: Sequence[str | os.PathLike[str]], *, missing_ok: bool = False
     """Files, folders, globs, URLs and "-", each path once. A pattern must match something, unless `missing_ok`."""
     found: dict[str, Source] = {}
     for pattern in [os.fspath(each) for each in patterns]:
-        if not pattern:
-            raise FastclickError("no file matches: the name of a source is empty")
         matches = _match(pattern)
         if not matches and not missing_ok:
-            raise FastclickError(f"no file matches {pattern}")
+            raise FastclickError(f"no file matches {pattern or 'an empty name'}")
         for source in sorted(matches, key=_load_order):
             found.setdefault(source.path, source)
     return list(found.values())
