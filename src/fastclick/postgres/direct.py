@@ -62,7 +62,7 @@ class DirectCopy:
         destination, rows = routed.lane.roots[0], routed.rows[0]
         hints = self._sink.hints[destination.place]
         suspects = hints.key_filter.admit(routed.hashes[0]) if hints.key_filter else None
-        count = np.count_nonzero(candidates)
+        count = int(np.count_nonzero(candidates))
         if not count:
             return None
         if hints.spans_without_keys > 0:
