@@ -43,6 +43,8 @@ def load(
 
 def chosen_server(dsn: str | None, local: bool) -> str | None:
     """Starts the private server, if that is the one."""
+    if not isinstance(dsn, str | None):
+        raise UsageError(f"--dsn expects a string, and got a value of type {type(dsn).__name__}")
     if not local:
         return dsn
     if dsn is not None:

@@ -1,12 +1,12 @@
 """`fastclick.watch`, which the command of that name also goes through."""
 
 import logging
-import os
 import threading
 import time
 from collections.abc import Sequence
 from typing import Any
 
+from fastclick.api import Path, chosen_server
 from fastclick.archive import Archive
 from fastclick.engine.follower import Follower
 from fastclick.engine.run import Run
@@ -18,15 +18,18 @@ from fastclick.postgres.connection import ServerError
 from fastclick.report import Health, Report
 from fastclick.sources import patterns_of
 
-Path = str | os.PathLike[str]
-
 CLOSED_AFTER = "5m"
 RECONNECT_SECONDS = 1
 _FOR_ONE_RUN = ("reload", "allow_duplicates", "atomic", "dry_run", "defer_indexes", "cluster", "max_rejects")
 
 
 def watch(
-    source: Path | Sequence[Path], dsn: str | None = None, *, stop: threading.Event | None = None, **options: Any
+    source: Path | Sequence[Path],
+    dsn: str | None = None,
+    *,
+    local: bool = False,
+    stop: threading.Event | None = None,
+    **options: Any,
 ) -> Report:
     """Keeps loading files, folders, globs or URLs, until `stop` is set or it is interrupted.
 
@@ -34,7 +37,8 @@ def watch(
     cannot go on.
     """
     report = Report()
-    run_watch(patterns_of(source), dsn, Options.of(**options), report, Health(), stop)
+    patterns, chosen = patterns_of(source), Options.of(**options)
+    run_watch(patterns, chosen_server(dsn, local), chosen, report, Health(), stop)
     if report.status == "failed":
         raise LoadError(report)
     return report

@@ -35,6 +35,7 @@ FILES = {
     "logs/clicks.ndjson": CLICKS,
     "access.log": ACCESS,
     "var/log/clicks/a.ndjson": CLICKS,
+    "var/log/shop/a.ndjson": CLICKS,
     "var/log/nginx/access.log": CRAWL.encode(),
     "var/log/nginx/access.log.1": ACCESS,
     "archive/nginx/access.log.gz": gzip.compress(ACCESS),
@@ -90,7 +91,7 @@ def run(dsn, tmp_path, monkeypatch, capfd):
         monkeypatch.setattr(log, "handlers", [])
         code = build_app(words)(words[:-2] if saved else words, standalone_mode=False)
         out, error = capfd.readouterr()
-        assert not code, (words, error)
+        assert code in (None, 3 if "--retry" in words else None), (words, error)  # a retry may fail again
         if saved:
             Path(saved).write_text(out)
         return out

@@ -42,7 +42,6 @@ def log(tmp_path):
         {"dry_run": "no"},
         {"allow_duplicates": True},
         {"closed_after": "5m"},
-        {"local": True},
     ],
     ids=str,
 )
@@ -60,9 +59,21 @@ def test_what_is_no_source(function):
         getattr(fastclick, function)([])
 
 
+@pytest.mark.parametrize("function", ["load", "watch"])
+def test_what_is_no_server(log, function):
+    for server in ({"dsn": 5}, {"dsn": NOWHERE, "local": True}):
+        with pytest.raises(fastclick.UsageError, match="--dsn"):
+            getattr(fastclick, function)(log, **server)
+
+
 def test_read_refuses_what_it_would_ignore(log):
     with pytest.raises(fastclick.UsageError, match="--workers is not an option of read"):
         fastclick.read(log, workers=2)
+
+
+def test_a_name_that_no_file_can_have():
+    with pytest.raises(fastclick.UsageError, match="NUL"):
+        fastclick.read("a\0")
 
 
 def test_a_failure_keeps_its_report_between_processes(log):

@@ -59,9 +59,11 @@ def convert(
         raise
     except (FastclickError, OSError) as error:
         place = "standard output" if destination == "-" else destination
-        cause = f"cannot write {place}: {error}" if isinstance(error, OSError) else str(error)
+        cause = f"cannot write {place}: {error.strerror or error}" if isinstance(error, OSError) else str(error)
         failed_file = any(file.status == "failed" for file in report.files)
         report.status, report.error = "failed", "no file was written" if failed_file else cause
+        if not failed_file and destination != "-":
+            report.error += "; no file was written"
         report.outputs = {}
     report.notes, report.seconds = run.notes(), time.monotonic() - started
     return report

@@ -47,6 +47,8 @@ def find(patterns: Sequence[str | os.PathLike[str]], *, missing_ok: bool = False
 
 
 def _match(pattern: str) -> Sequence[Source]:
+    if "\0" in pattern:
+        raise UsageError(f"a source cannot have NUL in its name: {pattern!r}")
     if not (url := _URL.match(pattern)):
         return local.match(pattern)
     if url[1] not in ("s3", "gs"):
