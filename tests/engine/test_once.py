@@ -10,6 +10,8 @@ from engine_logs import click, clicks, hit, hits
 
 import fastclick
 from fastclick.engine import survey
+from fastclick.postgres import ledger
+from fastclick.sources import signatures
 
 PATHS = "select count(*), count(distinct path) from access_log"
 
@@ -242,3 +244,35 @@ def test_a_pipe_that_appends_is_atomic(cli, db, rows):
 def test_empty_files_are_no_error_and_make_no_table(load, write, rows):
     report = load(write("a.log", ""), write("b.csv", "id,timestamp,affiliate_id\n"))
     assert (report.status, report.records, rows("select count(*) from fastclick.targets")) == ("ok", 0, [0])
+
+
+@pytest.mark.parametrize("birth_times", [True, False])
+def test_another_file_with_the_size_time_and_inode_of_a_deleted_one(load, write, rows, monkeypatch, birth_times):
+    if not birth_times:
+        monkeypatch.setattr(signatures, "_birth_time", lambda status, file: "")
+    # Whether an inode is used again is up to the file system.
+    monkeypatch.setattr(signatures, "version_of", lambda status: "alike:")
+    for number in range(3):
+        load(path := write("a.log", hits([number])))
+        path.unlink()
+    assert rows(PATHS) == [(3, 3)]
+
+
+def stopped_reload(load, monkeypatch, path):
+    """Stops it when all its rows are in, and before it has said so."""
+    with monkeypatch.context() as patch:
+        patch.setattr(ledger, "end_reload", lambda *_: None)
+        load(path, reload=True)
+
+
+def test_a_stopped_reload_is_finished_once(load, write, monkeypatch):
+    load(path := write("a.ndjson", clicks(range(3))))
+    stopped_reload(load, monkeypatch, path)
+    assert [load(path, reload=True).records for _ in range(2)] == [0, 3]
+
+
+def test_a_stopped_reload_starts_again_under_other_rules(load, write, rows, monkeypatch):
+    load(path := write("a.ndjson", clicks(range(3), country="US")))
+    stopped_reload(load, monkeypatch, path)
+    load(path, map={"device_type": "country"}, reload=True)
+    assert rows("select distinct device_type from affiliate_clicks") == ["US"]

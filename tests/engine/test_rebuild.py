@@ -109,3 +109,9 @@ def test_days_are_cut_in_the_jobs_zone(cli, load, write, rows, db):
 def test_a_merging_table_is_not_rebuilt(cli, write, db):
     write("a", '{"id": 1, "timestamp": "2024-03-05T10:00:00Z", "affiliate_id": "a"}\n')
     assert "--reload" in cli("rebuild", "a", *FIFTH, exit=2).stderr
+
+
+def test_an_older_copy_among_the_sources_hides_nothing_of_the_grown_file(cli, load, write, days, job):
+    load(old := write("old", on(5, 1)), job=job)
+    cli("rebuild", old, write("grown", on(5, 1) + on(5, 2)), "--job", job, *FIFTH)
+    assert days() == {5: 3}

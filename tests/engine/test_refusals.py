@@ -148,3 +148,16 @@ def test_a_dry_run_reports_and_leaves_nothing(load, write, rows):
     report = load(write("a", clicks([1, 2, 1]) + b"{oops\n"), dry_run=True)
     assert (report.records, report.rejected, report.outputs["affiliate_clicks"].inserted) == (4, 1, 2)
     assert rows("select to_regclass('affiliate_clicks'), to_regnamespace('fastclick')") == [(None, None)]
+
+
+def test_atomic_keeps_nothing_if_the_share_of_rejects_shows_only_at_the_end(load, write, rows, span_bytes):
+    load(loaded := write("b.ndjson", clicks(range(100))))
+    content = clicks(range(100, 103)) + click(103, timestamp="never")
+    span_bytes(len(content) + 1)
+    report = load(write("a.ndjson", content), loaded, atomic=True, max_rejects="10%")
+    assert "--max-rejects" in report.failure and rows("select count(*) from affiliate_clicks") == [100]
+
+
+def test_without_keep_raw_a_declared_encoding_is_not_quoted(load, write):
+    report = load(write("a.xml", '<?xml version="1.0" encoding="x192.0.2.1"?><a/>'), job="crawl")
+    assert "--encoding" in report.failure and "192.0.2.1" not in report.failure

@@ -6,7 +6,7 @@ from contextlib import suppress
 
 from fastclick.archive.stores import rename_new
 from fastclick.sources.files import OpenFile
-from fastclick.sources.local import signature_of
+from fastclick.sources.signatures import is_unchanged
 from fastclick.sources.writers import Writers, is_written
 
 _ASIDE = ".leaving"
@@ -25,7 +25,7 @@ def require_finished(file: OpenFile, signature: str, trusted: bool) -> None:
     sees_writers = os.geteuid() in (0, status.st_uid) and os.path.isdir("/proc/self/fd")
     if written is None and not (trusted or sees_writers):
         raise InUse("whether a process still writes to it cannot be seen: run as its owner, or give --closed-after")
-    if signature_of(os.fstat(file.descriptor)) != signature:
+    if not is_unchanged(file.descriptor, signature):
         raise InUse("it has changed since it was loaded")
 
 

@@ -7,12 +7,10 @@ from fastclick.engine.intake import Item
 from fastclick.engine.pipeline import Rewind
 from fastclick.engine.run import Run
 from fastclick.errors import DatabaseError, InputError
-from fastclick.postgres import ledger
 
 
 def archive_loaded(archive: Archive, items: Sequence[Item], run: Run) -> None:
     """Files that an earlier run loaded are moved too."""
-    run.pipeline.control(ledger.drop_sightings, [item.whole for item in items if item.whole])
     try:
         run.pipeline.make_durable()  # the commit of --atomic is only as durable as the server's settings make it
     except Rewind:

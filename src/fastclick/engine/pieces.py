@@ -3,12 +3,13 @@
 import json
 import os
 import uuid
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import compress
 
 import numpy as np
 
+from fastclick import formats
 from fastclick.engine.fingerprint import Fingerprint
 from fastclick.engine.identity import WAYS_OUT, Verdict, strictest_mode
 from fastclick.engine.spans import Origin, Piece
@@ -74,17 +75,18 @@ class FileProgress:
         options: str,
     ) -> None:
         """`verdicts` are by table, and `fresh` is the entry that a table with none starts from."""
-        self._format = file.format
+        self._reading = file.format.reading
         self._sink = sink
         self._seen = seen
         self._tracks: dict[str, _Track] = {}
         for name in dict.fromkeys(destination.relation.name for destination in sink.destinations):
             verdict = verdicts.get(name, Verdict())
             entry = replace(fresh, id=str(uuid.uuid4()), target=sink.targets[name].id, sibling=verdict.sibling)
-            if (known := verdict.entry) and verdict.restart:
-                entry = replace(entry, id=known.id, head=known.head, sibling=known.sibling)
-            elif known:
-                entry = replace(known, path=fresh.path, opening=fresh.opening)
+            if known := verdict.entry:
+                # The head changes when a first record that was cut off has become whole.
+                sibling = known.sibling if known.head == fresh.head else verdict.sibling
+                goes_on = replace(known, path=fresh.path, head=fresh.head, opening=fresh.opening)
+                entry = replace(entry if verdict.restart else goes_on, id=known.id, sibling=sibling)
             self._tracks[name] = _Track(verdict.entry, entry, verdict.restart, verdict.skip)
         lead = next(track.entry for track in self._tracks.values() if not track.skip)
         entries = {track.entry.target: track.entry.id for track in self._tracks.values()}
@@ -110,11 +112,8 @@ class FileProgress:
         piece = piece_of(self._origin, block, by_output)
 
         behind = {name: track for name, track in self._tracks.items() if firsts[name] < count}
-        for name, track in behind.items():
-            if track.restart:
-                piece.rereads.append(Reread(track.entry.id, 0))
-            elif block.offset + block.starts[firsts[name]] < track.entry.done:
-                piece.rereads.append(self._reread(name, track.entry, block, firsts[name]))
+        piece.rereads += [Reread(track.entry.id, 0) for track in behind.values() if track.restart]
+        piece.rereads += self._old_tails(block, firsts)
 
         cut = int(block.ends[-1]) if count else 0
         self._seen.feed(block.data[:cut], block.ends)
@@ -132,16 +131,33 @@ class FileProgress:
                 track.stored, track.restart = track.entry, False
         return piece
 
-    def _reread(self, table: str, entry: Entry, block: Block, record: int) -> Reread:
+    def _old_tails(self, block: Block, firsts: Mapping[str, int]) -> Iterator[Reread]:
+        """Takes back what was made of the file's former end, if that lies in this block."""
+        tables_at: dict[int, list[str]] = {}
+        for name, track in self._tracks.items():
+            if not track.skip and track.entry.done and 0 <= track.entry.done - block.offset < block.size:
+                tables_at.setdefault(track.entry.done, []).append(name)
+        for done, tables in tables_at.items():
+            # Tables that stopped together have their rejects under the first one's entry.
+            entry, first = self._tracks[tables[0]].entry, firsts[tables[0]]
+            if first < block.batch.records and block.offset + block.starts[first] < done:
+                yield self._reread(tables, entry, block, first)
+            elif entry.open_tail:
+                # A document's missing end was rejected, and is no longer missing there.
+                yield Reread(entry.id, block.offset + int(block.ends[first - 1]) if first else block.offset)
+
+    def _reread(self, tables: Sequence[str], entry: Entry, block: Block, record: int) -> Reread:
         """The last record loaded has since become longer: what was made of its start must be taken back."""
-        own = [destination.relation.name == table for destination in self._sink.destinations]
+        own = [destination.relation.name in tables for destination in self._sink.destinations]
         mode = strictest_mode(compress(block.binding.outputs, own))
         if not entry.open_tail and mode != "merge":
             raise InputError(f"its last loaded record has been edited. {WAYS_OUT[mode]}")
         start = int(block.starts[record])
         earlier = block.context(record) + bytes(block.data[start : entry.done - block.offset])
         try:
-            batch = block.binding.apply(self._format.parser(block.binding.plan).parse(earlier, True))
+            # The file's own format expects its header where the file has it, after any BOM or title.
+            parser = formats.detect(earlier, True, self._reading).parser(block.binding.plan)
+            batch = block.binding.apply(parser.parse(earlier, True))
         except InputError:
             return Reread(entry.id, block.offset + start)
         rows = [

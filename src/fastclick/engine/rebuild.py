@@ -91,7 +91,10 @@ class Rebuild:
         behind = [file for file in files if not file.corrects and len(file.like(Likeness.SAME)) < self._tables(file)]
         if behind:
             self._run.load([file.source for file in behind])
-            updated = {id(file): self._examine(file.source) for file in behind}
+            # A source that had all of an entry is only an older copy, once another has continued that entry.
+            moved = {entry.id for file in behind for entry in file.known}
+            overtaken = [file for file in files if any(entry.id in moved for entry in file.like(Likeness.SAME))]
+            updated = {id(file): self._examine(file.source) for file in behind + overtaken}
             files = [updated.get(id(file)) or file for file in files]
         self._clear({entry.id for file in files for entry in file.known + file.corrects})
         done: set[str] = set()

@@ -92,11 +92,14 @@ class Run:
         """Under --atomic, does the work in one transaction: again after an outage, if it can be repeated."""
         if not self.options.running.atomic:
             return work()
-        backoff = Backoff()
+        backoff, outermost = Backoff(), not self.control.pinned
         while True:
             try:
                 with self.pipeline.atomic():
-                    return work()
+                    work()
+                    if outermost:
+                        self.check_rejects()  # a share of the records is known only now
+                    return
             except ServerError as error:
                 self.feeder.discard()
                 if not repeatable or self.control.pinned or classify(error) in (Trouble.FATAL, Trouble.ROW):

@@ -15,7 +15,8 @@ from fastclick.report import FileReport
 from fastclick.sources import Source
 from fastclick.sources.finding import COMPRESSED
 from fastclick.sources.growing import GrowingFile
-from fastclick.sources.local import SETTLED_SECONDS, File, signature_of
+from fastclick.sources.local import SETTLED_SECONDS, File
+from fastclick.sources.signatures import version_of
 from fastclick.sources.writers import Writers
 
 Key = tuple[int, int] | str  # device and inode, or a URL
@@ -95,7 +96,7 @@ class Watched:
             self.held.path = self.found.path
         self.report.path = self.found.path
         # The change time also tells of a new name, and of new permissions.
-        version = (signature_of(status), status.st_ctime_ns) if status else self.found.signature or "unknown"
+        version = (version_of(status), status.st_ctime_ns) if status else self.found.signature or "unknown"
         if version != self.version:
             self.changed = min(now, status.st_ctime) if status and self.version is None else now
             self.version, self.whole, self.closed = version, None, False

@@ -74,7 +74,7 @@ def declared_encoding(head: memoryview | bytes) -> str | None:
     try:
         is_ascii_based = "<?xml".encode(name) == b"<?xml"
     except (LookupError, UnicodeError):
-        raise InputError(f"the XML declares the unknown encoding {name!r}; name it with --encoding") from None
+        raise InputError("name the encoding with --encoding; the XML declares an unknown one", name) from None
     # A declaration that could be read as ASCII is not in UTF-16, whatever it says; .NET writes such files.
     return name if is_ascii_based and codecs.lookup(name).name not in ("utf-8", "ascii") else None
 

@@ -7,7 +7,7 @@ from fastclick.errors import InputError
 from fastclick.sources import compression
 from fastclick.sources.base import Reader, Source, unreadable
 from fastclick.sources.files import TRUNCATED, OpenFile
-from fastclick.sources.local import signature_of
+from fastclick.sources.signatures import signature_of
 from fastclick.sources.streams import StreamReader, needs_transcoding
 
 # So much of the start, and of what was read last, must be unchanged for the content to count as the same.
@@ -36,7 +36,7 @@ class GrowingFile(Source):
             raise unreadable(error) from error
 
     def note(self, status: os.stat_result) -> None:
-        self.status, self.size, self.signature = status, status.st_size, signature_of(status)
+        self.status, self.size, self.signature = status, status.st_size, signature_of(status, self._descriptor)
 
     def has_writer(self) -> bool:
         """Some writers cannot be seen, and some open the file anew for each line."""

@@ -11,15 +11,12 @@ from fastclick.sources import compression
 from fastclick.sources.base import Reader, Source
 from fastclick.sources.files import FileReader, OpenFile
 from fastclick.sources.pipes import Pipe
+from fastclick.sources.signatures import signature_of
 from fastclick.sources.streams import StreamReader, needs_transcoding
 from fastclick.sources.writers import Writers
 
 # A file that nobody holds open may still be appended to, a line at a time.
 SETTLED_SECONDS = 2
-
-
-def signature_of(status: os.stat_result) -> str:
-    return f"{status.st_size}:{status.st_mtime_ns}:{status.st_ino}"
 
 
 class File(Source):
@@ -28,11 +25,11 @@ class File(Source):
     def __init__(self, path: str, status: os.stat_result, writers: Writers) -> None:
         self.path = path
         self._writers = writers
-        self._note(status)
+        self._note(status, path)
 
-    def _note(self, status: os.stat_result) -> None:
+    def _note(self, status: os.stat_result, file: str | int) -> None:
         self.size = status.st_size
-        self.signature = signature_of(status)
+        self.signature = signature_of(status, file)
         self.status = status
 
     def has_writer(self) -> bool:
@@ -41,7 +38,7 @@ class File(Source):
     def open(self, encoding: str | None = None) -> Reader:
         transcoded = needs_transcoding(encoding)
         file = OpenFile(self.path)
-        self._note(file.status)  # the path may have been rotated since it was found
+        self._note(file.status, file.descriptor)  # the path may have been rotated since it was found
         if file.whole or transcoded or compression.detect(file.head):
             return StreamReader(file, encoding)
         settled = time.time() - self.status.st_mtime > SETTLED_SECONDS
