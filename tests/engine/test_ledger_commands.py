@@ -165,3 +165,26 @@ def test_the_api_raises_when_a_file_fails(dsn, write):
     with pytest.raises(fastclick.LoadError, match="bad.gz") as raised:
         fastclick.load([write("good", click(1)), write("bad.gz", b"\x1f\x8b junk")], dsn)
     assert raised.value.report.records == 1
+
+
+@pytest.mark.parametrize("refusing", ["one", "two"])
+def test_a_retry_leaves_out_a_table_that_got_the_record_by_itself(cli, load, write, db, rows, refusing):
+    db.execute("create table one (a int); create table two (a int)")
+    job = write("job.yaml", "outputs:\n- {name: one, columns: {a: a}}\n- {name: two, columns: {a: a}}\n")
+    path = write("a.csv", "a,b\n1,1\n2,2\n")
+    db.execute("alter table one add constraint c check (a <> 2)" if refusing == "one" else "select")
+    load(path, job=job)
+    db.execute("truncate two")
+    db.execute("alter table two add constraint c check (a <> 2)" if refusing == "two" else "select")
+    load(path, job=job)
+    db.execute(f"alter table {refusing} drop constraint c")
+    cli("rejects", "--retry")
+    assert [rows(f"select a from {table} order by 1") for table in ("one", "two")] == [[1, 2], [1, 2]]
+
+
+def test_many_rejects_of_a_rollup_are_refused_again_one_by_one(cli, load, write, db, rows):
+    db.execute("create table t (k text primary key check (k <> 'b'), n bigint)")
+    job = write("job.yaml", "outputs:\n- {name: t, key: k, columns: {k: k, n: {combine: count}}}\n")
+    load(write("a.csv", "k,z\n" + "a,1\n" * 9 + "b,1\n" * 5), job=job)
+    cli("rejects", "--retry", exit=3, env={"FASTCLICK_SPAN_BYTES": "9000"})
+    assert (rows("select * from t"), rows("select count(*) from fastclick.rejects")) == ([("a", 9)], [5])

@@ -161,3 +161,8 @@ def test_atomic_keeps_nothing_if_the_share_of_rejects_shows_only_at_the_end(load
 def test_without_keep_raw_a_declared_encoding_is_not_quoted(load, write):
     report = load(write("a.xml", '<?xml version="1.0" encoding="x192.0.2.1"?><a/>'), job="crawl")
     assert "--encoding" in report.failure and "192.0.2.1" not in report.failure
+
+
+def test_a_table_name_that_is_not_text(load, write):
+    with pytest.raises(fastclick.UsageError, match="not a table name"):
+        load(write("a.ndjson", click(1)), table="caf\udce9")

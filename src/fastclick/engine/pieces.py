@@ -24,6 +24,8 @@ from fastclick.reading import Block, Opened
 from fastclick.report import FileReport
 from fastclick.tables import Rows
 
+STARTS = "starts"
+
 
 def retry_options(reading: Reading, rules: Rules, binding: Binding) -> str:
     """The options as JSON, with all that was detected or chosen pinned: one record could lead to other choices."""
@@ -33,6 +35,11 @@ def retry_options(reading: Reading, rules: Rules, binding: Binding) -> str:
     elif binding.job is None:
         pinned = replace(pinned, key=binding.outputs[0].key)
     return json.dumps({name: value for name, value in (vars(reading) | vars(pinned)).items() if value}, default=str)
+
+
+def with_starts(options: str, starts: Mapping[str, int]) -> str:
+    """Adds the offset from which each entry was being loaded. That tells a retry which tables to serve."""
+    return f"{options[:-1]}, {json.dumps({STARTS: starts})[1:]}"
 
 
 def piece_of(origin: Origin, block: Block, firsts: list[int]) -> Piece:
@@ -90,6 +97,8 @@ class FileProgress:
             self._tracks[name] = _Track(verdict.entry, entry, verdict.restart, verdict.skip)
         lead = next(track.entry for track in self._tracks.values() if not track.skip)
         entries = {track.entry.target: track.entry.id for track in self._tracks.values()}
+        starts = {track.entry.id: track.entry.done for track in self._tracks.values() if not track.skip}
+        options = with_starts(options, starts)
         self._origin = Origin(report, fresh.path, options, lead.target, lead.id, entries)
 
     @property
@@ -160,10 +169,22 @@ class FileProgress:
             batch = block.binding.apply(parser.parse(earlier, True))
         except InputError:
             return Reread(entry.id, block.offset + start)
-        rows = [
-            _from_record(each, 0 if is_own else batch.records) for each, is_own in zip(batch.rows, own, strict=True)
-        ]
+        rows = []
+        for place, cut in enumerate(batch.rows):
+            whole = _from_record(block.batch.rows[place], record)
+            goes = own[place] and self._must_go(place, cut, whole)
+            rows.append(_from_record(cut, 0 if goes else batch.records))
         return Reread(entry.id, block.offset + start, rows)
+
+    def _must_go(self, place: int, cut: Rows, whole: Rows) -> bool:
+        """A merged row stays for the whole record to correct, unless it would keep that record out."""
+        destination = self._sink.destinations[place]
+        if destination.output.mode != "merge":
+            return True
+        alone = any(lane.members == [destination] for lane in self._sink.lanes)
+        keys = [(cut.columns[field.index], whole.columns[field.index]) for field in destination.key]
+        same_key = all(ours.equals(theirs[: len(ours)]) for ours, theirs in keys)
+        return alone and same_key and destination.inserts and not destination.updates
 
 
 def _from_record(rows: Rows, first: int) -> Rows:

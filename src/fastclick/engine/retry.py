@@ -2,17 +2,17 @@
 
 import json
 from dataclasses import replace
-from functools import partial
+from functools import lru_cache, partial
 
 from fastclick import _core, formats, jobs
-from fastclick.engine.pieces import piece_of, retry_options
+from fastclick.engine.pieces import STARTS, piece_of, retry_options, with_starts
 from fastclick.engine.pipeline import Rewind
 from fastclick.engine.run import Run
 from fastclick.engine.spans import Origin
 from fastclick.errors import DatabaseError, InputError
 from fastclick.jobs import Binder
 from fastclick.options import Options
-from fastclick.postgres import catalog
+from fastclick.postgres import catalog, ledger
 from fastclick.postgres.views import LedgerView, Row, Scope
 from fastclick.reading import Block
 from fastclick.report import FileReport
@@ -27,9 +27,11 @@ class Retry:
         self._overwrite = overwrite
         self._binders: dict[str, tuple[Options, Binder]] = {}
         self._files: dict[str, FileReport] = {}
+        self._twins = lru_cache(partial(run.pipeline.control, ledger.find_twins))
 
     def all_in(self, scope: Scope) -> None:
         run, unreadable = self._run, 0
+        run.pipeline.can_rewind = False  # so rollups keep their records apart, for the server to refuse one by one
         try:
             for reject in LedgerView(run.control.connection, scope).rejects():
                 unreadable += not self._one(reject)
@@ -47,6 +49,7 @@ class Retry:
     def _one(self, reject: Row) -> bool:
         if reject["raw"] is None:
             return False
+        starts = reject["options"].pop(STARTS, {})
         options, binder = self._binder(reject["options"])
         context = reject["context"]
         data = memoryview(context + reject["raw"] + (b"" if reject["open_tail"] else b"\n"))
@@ -71,15 +74,24 @@ class Retry:
         origin = Origin(
             self._files[path],
             path,
-            retry_options(format.reading, options.rules, binding),
+            with_starts(retry_options(format.reading, options.rules, binding), starts),
             reject["target"],
             entry,
             {reject["target"]: entry},
         )
-        piece = piece_of(origin, block, [0] * len(binding.outputs))
+        sink = self._run.feeder.sink(binding, late=not self._overwrite)
+        end = reject["byte_offset"] + len(reject["raw"])
+        served = self._served_apart(entry, end, starts) if len(sink.targets) > 1 else set()
+        skips = [each.output.mode != "merge" and each.relation.name in served for each in sink.destinations]
+        piece = piece_of(origin, block, [count * skip for skip in skips])
         piece.size, piece.retried = piece.size + PIECE_BYTES, [reject["id"]]
-        self._run.feeder.add(self._run.feeder.sink(binding, late=not self._overwrite), piece)
+        self._run.feeder.add(sink, piece)
         return True
+
+    def _served_apart(self, entry: str | None, end: int, starts: dict[str, int]) -> set[str]:
+        """The tables that had a record from another reading of its file, as after one of them was added or emptied."""
+        twins = self._twins(entry) if starts else []
+        return {table for table, id, done in twins if end <= starts.get(id, done)}
 
     def _binder(self, stored: dict[str, object]) -> tuple[Options, Binder]:
         """The options that the record was rejected under, and over them those given now."""

@@ -100,6 +100,16 @@ def find_entries(
     return [Entry(*row) for row in rows]
 
 
+def find_twins(connection: Connection, entry: str) -> list[tuple[str, str, int]]:
+    """The table, id and progress of each entry that another table has for the same content."""
+    return connection.execute(
+        "SELECT t.name, f.id::text, f.done FROM fastclick.files own JOIN fastclick.files f USING (head, settings)"
+        " JOIN fastclick.targets t ON t.id = f.target WHERE own.id = %s AND f.target <> own.target"
+        " AND f.digest = own.digest",
+        [entry],
+    ).fetchall()
+
+
 def latest_at(connection: Connection, settings: str, path: str) -> list[str]:
     """For each table, the entry that was last loaded from a path."""
     rows = connection.execute(
