@@ -1,5 +1,6 @@
 """What the user asked for, as plain data. The commands and the Python API both build these."""
 
+import json
 import os
 import re
 from collections.abc import Callable, Mapping, Sequence
@@ -147,6 +148,11 @@ def _checked(name: str, value: object) -> object:
     expected, fits = _EXPECTED.get(name, _TEXT)
     if not fits(value):
         raise UsageError(f"{_flag(name)} expects {expected}, and got {value!r}")
+    if name not in ("job", "archive"):  # a path may hold any bytes
+        try:
+            json.dumps(value, ensure_ascii=False, default=dict).encode()
+        except UnicodeError:
+            raise UsageError(f"{_flag(name)} expects UTF-8, and got {value!r}") from None
     return value
 
 

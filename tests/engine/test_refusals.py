@@ -163,6 +163,7 @@ def test_without_keep_raw_a_declared_encoding_is_not_quoted(load, write):
     assert "--encoding" in report.failure and "192.0.2.1" not in report.failure
 
 
-def test_a_table_name_that_is_not_text(load, write):
-    with pytest.raises(fastclick.UsageError, match="not a table name"):
-        load(write("a.ndjson", click(1)), table="caf\udce9")
+@pytest.mark.parametrize("options", [{"table": "caf\udce9"}, {"set": {"country": "\udce9"}}])
+def test_an_option_that_is_not_text(load, write, options):
+    with pytest.raises(fastclick.UsageError, match="UTF-8"):
+        load(write("a.ndjson", click(1)), **options)

@@ -21,7 +21,6 @@ from fastclick.engine.run import Run
 from fastclick.engine.watched import Listing, Watched
 from fastclick.errors import FastclickError, InputError
 from fastclick.monitoring.events import tell
-from fastclick.postgres import ledger
 from fastclick.postgres.connection import ServerError
 from fastclick.report import Health, Progress
 from fastclick.sources.local import SETTLED_SECONDS
@@ -228,7 +227,6 @@ class Follower:
 
     def _move(self, archive: Archive, file: Watched, signature: str) -> None:
         path, file.archive_at = file.found.path, time.time() + RETRY_SECONDS
-        self._run.pipeline.control(ledger.drop_sightings, [signature])
         self._run.pipeline.make_durable()
         try:
             if copy := archive.take(path, signature, self._feeder.tick):

@@ -101,7 +101,7 @@ class History:
         for target in present:
             mode = strictest_mode(output for output in binding.outputs if self.tables.get(output.table) == target)
             own = [entry for entry in entries if entry.target == target.id]
-            verdicts[target.name] = decide(file, keys[2], own, likeness, mode, self.reload)
+            verdicts[target.name] = decide(file, keys[2], own, likeness, mode, binding.digest if self.reload else "")
         return Known(verdicts, len(present) + len(tables - set(self.tables)))
 
     def fresh_entry(self, file: Surveyed, binding: Binding) -> Entry:

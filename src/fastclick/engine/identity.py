@@ -23,7 +23,7 @@ class Verdict(NamedTuple):
     entry: Entry | None = None  # none for a content that the table has not seen
     skip: bool = False
     restart: bool = False  # from the first byte, though the entry has more
-    sibling: int = 0  # for a new entry
+    sibling: int = 0  # for an entry that is new, or gets a new head
 
     @property
     def offset(self) -> int:
@@ -55,9 +55,12 @@ def compare_all(file: Surveyed, entries: Sequence[Entry], tick: Callable[[], Non
 
 
 def decide(
-    file: Surveyed, path: str, entries: Sequence[Entry], likeness: dict[str, Likeness], mode: str, reload: bool
+    file: Surveyed, path: str, entries: Sequence[Entry], likeness: dict[str, Likeness], mode: str, reload: str
 ) -> Verdict:
-    """`entries` are one table's. Raises InputError where loading could double rows and skipping could lose some."""
+    """Raises InputError where loading could double rows and skipping could lose some.
+
+    `entries` are one table's. Under --reload, `reload` is the digest of the rules to load by.
+    """
 
     def best(*wanted: Likeness) -> Entry | None:
         return max((e for e in entries if likeness[e.id] in wanted), key=lambda entry: entry.done, default=None)
@@ -66,8 +69,8 @@ def decide(
     new = Verdict(sibling=1 + max((entry.sibling for entry in related), default=-1))
     same, continued, longer = best(Likeness.SAME), best(Likeness.CONTINUES), best(Likeness.SHORTER)
     known = same or continued
-    if reload and not (known and known.reloading):
-        return Verdict(known, restart=True) if known else new
+    if reload and not (known and known.reloading and known.rules == reload):
+        return new._replace(entry=known, restart=True) if known else new
     if same := same or best(Likeness.OLDER):
         return Verdict(same, skip=True)
     if longer and (longer in related or longer.opening == file.opening):
@@ -78,7 +81,7 @@ def decide(
     if continued:
         if continued.encoding != file.encoding:
             raise InputError(f"its start was loaded with --encoding {continued.encoding or 'unset'}: use the same")
-        return Verdict(continued)
+        return new._replace(entry=continued)
     for entry in related:
         if mode != "merge" and (entry.path == path or likeness[entry.id] is Likeness.DIFFERS_LATE):
             raise InputError(f"it is an edited version of {entry.path}, which is loaded. {WAYS_OUT[mode]}")

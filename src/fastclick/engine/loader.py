@@ -30,6 +30,7 @@ SIGNATURES_PER_QUERY = 2000
 class Loader:
     def __init__(self, feeder: Feeder, options: Options, workers: int) -> None:
         self.bindings: dict[Binding, None] = {}
+        self.targets: set[int] = set()  # whose history it has looked at
         self._feeder = feeder
         self._pipeline = feeder.pipeline
         self._options = options
@@ -103,6 +104,7 @@ class Loader:
                 else:
                     unseen.append(item)
             self._read(unseen, history)
+        self.targets.update(target.id for target in history.tables.values())
         self._feeder.bytes_done = items[-1].bytes_before + (items[-1].source.size or 0)
         self._feeder.submit()
         self._pipeline.drain()

@@ -148,7 +148,7 @@ class Rebuild:
         return len(self._prepare(file.binding))
 
     def _find_corrections(self, files: Sequence[_File]) -> None:
-        """A file corrects one that was loaded from its path and is not among the sources, unless it is its successor."""
+        """A file corrects one that was loaded from its path and is not among the sources, but for its successor."""
         present = {entry.id for file in files for entry in file.known}
         fed = {feed.file: feed for each in self._clearings.values() for feed in self._control(each.find_feeds)}
         for file in files:

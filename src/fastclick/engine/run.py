@@ -76,8 +76,10 @@ class Run:
         items = [Item(source, unread(source.path), offset) for source, offset in zip(sources, before, strict=False)]
         self.report.files += [item.report for item in items]
         self.as_asked(partial(self._load, items), repeatable=all(source.repeatable for source in sources))
-        if self.pipeline.run and self.feeder.sinks:
-            tables = [target.id for sink in self.feeder.sinks.values() for target in sink.targets.values()]
+        tables = [target.id for sink in self.feeder.sinks.values() for target in sink.targets.values()]
+        if self.options.running.reload:
+            tables += self.loader.targets  # a run that was stopped may have left it nothing else to do
+        if self.pipeline.run and tables:
             self.pipeline.control(ledger.end_reload, tables, ledger.settings_of(self.options.rules.set))
         return items
 

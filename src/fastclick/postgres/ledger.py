@@ -169,11 +169,6 @@ def store_sightings(connection: Connection, sightings: Iterable[Sighting]) -> No
     connection.execute(sighting_statement(sightings))
 
 
-def drop_sightings(connection: Connection, signatures: Sequence[str]) -> None:
-    """For files about to be deleted: the next one may get the same inode, and have the same size and time."""
-    connection.execute("DELETE FROM fastclick.sightings WHERE signature = ANY (%s::text[])", [list(signatures)])
-
-
 def store_rejects(connection: Connection, run: int, rejects: Sequence[StoredReject]) -> None:
     columns = ", ".join(StoredReject._fields)
     with connection.cursor().copy(f"COPY fastclick.rejects (run, {columns}) FROM STDIN") as copy:
