@@ -189,3 +189,11 @@ def parse_age(flag: str, given: str) -> timedelta:
     if not (match := re.fullmatch(r"(\d{1,6})([smhdw])", given)):
         raise UsageError(f"{flag} expects an age such as 45m, 26h or 90d, and got {given!r}")
     return timedelta(**{units[match[2]]: int(match[1])})
+
+
+def number_setting(variable: str, default: float, least: int = 0) -> float:
+    """An environment variable's number."""
+    given = os.environ.get(variable)
+    if given and not (re.fullmatch(r"\d{1,12}(\.\d+)?", given) and float(given) >= least):
+        raise UsageError(f"{variable} expects a number of {least} or more, and is {given!r}")
+    return float(given) if given else default

@@ -66,6 +66,13 @@ def test_what_is_no_server(log, function):
             getattr(fastclick, function)(log, **server)
 
 
+@pytest.mark.parametrize("variable", ["FASTCLICK_SPAN_BYTES", "FASTCLICK_RETRY_SECONDS"])
+def test_a_setting_that_is_no_number(log, dsn, monkeypatch, variable):
+    monkeypatch.setenv(variable, "5m")
+    with pytest.raises(fastclick.UsageError, match=variable):
+        fastclick.load(log, dsn)
+
+
 def test_read_refuses_what_it_would_ignore(log):
     with pytest.raises(fastclick.UsageError, match="--workers is not an option of read"):
         fastclick.read(log, workers=2)
@@ -87,6 +94,7 @@ def test_a_failure_keeps_its_report_between_processes(log):
     ("command", "message"),
     [
         ("load a --set a=1 --set a=2", "two values"),
+        ("query --job crawl --from 0001-01-01T00:00+10:00", "offset"),
         ("rejects --overwrite", "--retry"),
         (f"rejects --limit {2**70}", "--limit"),
     ],

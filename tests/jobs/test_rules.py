@@ -5,7 +5,7 @@ from decimal import Decimal
 
 import pytest
 
-from fastclick import UsageError
+from fastclick import InputError, UsageError, read
 
 
 def lines(*records):
@@ -200,3 +200,16 @@ def test_a_field_never_seen_is_noted_with_its_line(run):
 def test_keep_raw_false_shows_no_input(run):
     (reject,) = run(lines({"a": 1}, {"a": "private"}), "keep_raw: false\n" + one("a: {type: int}")).rejects
     assert "private" not in repr(reject)
+
+
+@pytest.mark.parametrize("job", ["crawl", "adserver"])
+def test_a_stray_file_is_not_summed(write, job):
+    stray = write("clicks.ndjson", lines({"id": "a", "timestamp": "2024-03-05T10:00:00Z"}))
+    with pytest.raises(InputError, match="no field 'uri'"):
+        read(stray, job=job)
+
+
+@pytest.mark.parametrize(("field", "flags"), [("URI", {}), ("page", {"map": {"url": "page"}})])
+def test_a_needed_field_may_come_from_any_format_or_from_map(run, field, flags):
+    result = run(lines({"timestamp": "2024-03-05T10:00:00Z", field: "/a"}), "crawl", **flags)
+    assert result.table["url"].to_pylist() == ["/a"]

@@ -156,7 +156,7 @@ def test_what_cannot_be_partitioned_is_refused(site):
         site.load("b.log", [hit(ago(2))], partition_by="day")
     with pytest.raises(fastclick.UsageError, match="finds no time"):
         site.load("a.ndjson", [record(n=1)], table="t", partition_by="day")
-    with pytest.raises(fastclick.UsageError, match="day or month"):
+    with pytest.raises(fastclick.UsageError, match="day, month"):
         site.load("b.log", table="u", partition_by="week")
     site.load("b.log", table="u", partition_by="day")
     with pytest.raises(fastclick.UsageError, match="partitioned by day"):

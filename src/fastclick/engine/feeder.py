@@ -1,6 +1,5 @@
 """Packs pieces into spans and hands them to the pipeline, at the pace and within the limits that were asked for."""
 
-import os
 import time
 from collections.abc import Callable, Sequence
 
@@ -10,7 +9,7 @@ from fastclick.engine.pipeline import Pipeline, Rewind
 from fastclick.engine.spans import Piece, Span
 from fastclick.errors import UsageError
 from fastclick.jobs import Binding
-from fastclick.options import RejectLimit, Running
+from fastclick.options import RejectLimit, Running, number_setting
 from fastclick.postgres import indexes, runs
 from fastclick.postgres.connection import Link
 from fastclick.postgres.sink import Sink
@@ -28,14 +27,10 @@ class Feeder:
     def __init__(
         self, control: Link, running: Running, workers: int, books: Books, progress: Callable[[Progress], None] | None
     ) -> None:
-        if running.max_rate is not None and not running.max_rate >= 1:
-            raise UsageError("--max-rate must be 1 or more")
-        if running.partition_by not in (None, "day", "month"):
-            raise UsageError("--partition-by must be day or month")
         self.books = books
         self.pipeline = Pipeline(control, workers, books)
         self.limit = None if running.max_rejects is None else RejectLimit.parse(running.max_rejects)
-        self.block_bytes = int(os.environ.get("FASTCLICK_SPAN_BYTES", reading.BLOCK_BYTES))
+        self.block_bytes = int(number_setting("FASTCLICK_SPAN_BYTES", reading.BLOCK_BYTES, least=1))
         if running.max_rate:
             self.block_bytes = min(self.block_bytes, int(running.max_rate * PACED_BYTES_PER_RECORD))
         self.sinks: dict[Binding, Sink] = {}

@@ -12,12 +12,12 @@ from fastclick.engine.feeder import Feeder
 from fastclick.engine.intake import Item
 from fastclick.engine.loader import Loader
 from fastclick.engine.upkeep import upkeep
-from fastclick.errors import DatabaseError, FastclickError, UsageError
+from fastclick.errors import DatabaseError, FastclickError
 from fastclick.options import Options
 from fastclick.postgres import ledger, runs, schema
 from fastclick.postgres.connection import Backoff, Connection, Link, ServerError, Trouble, classify, explain, round_trip
 from fastclick.report import FileReport, Progress, Report
-from fastclick.sources import Source
+from fastclick.sources import Source, total_size
 
 MOST_DEFAULT_WORKERS = 4
 UNREAD = "the run ended before it was loaded"
@@ -33,8 +33,6 @@ class Run:
         command: str = "load",
     ) -> None:
         running = options.running
-        if running.workers is not None and running.workers < 1:
-            raise UsageError("--workers must be 1 or more")
         workers = running.workers or max(2, min(os.cpu_count() or 1, MOST_DEFAULT_WORKERS))
         self.options = options
         self.control = Link(dsn)
@@ -69,9 +67,8 @@ class Run:
             self._end(status)
 
     def load(self, sources: Sequence[Source]) -> list[Item]:
-        sizes = [source.size for source in sources]
-        self.feeder.bytes_total = None if None in sizes else sum(size or 0 for size in sizes)
-        before = accumulate((size or 0 for size in sizes), initial=0)
+        self.feeder.bytes_total = total_size(sources)
+        before = accumulate((source.size or 0 for source in sources), initial=0)
         unread = partial(FileReport, status="failed", message=UNREAD)
         items = [Item(source, unread(source.path), offset) for source, offset in zip(sources, before, strict=False)]
         self.report.files += [item.report for item in items]
@@ -109,9 +106,8 @@ class Run:
                 backoff.wait(error)
 
     def check_rejects(self) -> None:
-        report, limit = self.report, self.feeder.limit
-        if limit and report.rejected > (limit.most(report.records) or 0):
-            raise FastclickError("more records were rejected than --max-rejects allows")
+        if self.feeder.limit:
+            self.feeder.limit.check(self.report.rejected, self.report.records)
 
     def _load(self, items: list[Item]) -> None:
         for repeatable, group in groupby(items, lambda item: item.source.repeatable):

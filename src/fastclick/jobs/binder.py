@@ -80,6 +80,7 @@ class Binder:
     def bind(self, format: Format, head: memoryview | bytes, final: bool) -> Binding:
         sample = self._sample(format, head, final)
         source = self._named or self._choose(sample)
+        self._check_needs(source, sample)
         binding = self._find_or_bind(source, sample)
         if source is _NO_JOB and sample.records and not _takes_anything(binding, sample):
             columns = ", ".join(column.name for column in binding.outputs[0].columns)
@@ -88,6 +89,21 @@ class Binder:
                 ", ".join(sample.fields())[:200],
             )
         return binding
+
+    def _check_needs(self, source: JobFile, sample: Sample) -> None:
+        """Otherwise a stray file would be summed as rows of defaults, which only a rebuild takes out again."""
+        for name in source.job.needs:
+            in_format = name in sample.format.fields  # known without parsing
+            if not (in_format or sample.has(name) or self._mapped_away(source, name)) and sample.records:
+                raise InputError(
+                    f"its records have no field {name!r}, which the job {source.name} needs;"
+                    " give an access log's layout with --format, or other fields with --map",
+                    ", ".join(sample.fields())[:200],
+                )
+
+    def _mapped_away(self, source: JobFile, field: str) -> bool:
+        rules = (each for output in source.job.outputs for each in output.columns.items())
+        return any(field in rule.sources(column) and find_name(column, self._flags.map) for column, rule in rules)
 
     def _find_or_bind(self, source: JobFile, sample: Sample) -> Binding:
         format = sample.format

@@ -158,6 +158,7 @@ def _expand_job(data: Any) -> Any:
         data,
         outputs=_items(_expand_output),
         keep_raw=_switch,
+        needs=_listed,
         match=lambda match: _keys(match, fields=_items(_listed)),
         bots=_values(lambda operator: _keys(operator, domains=_listed, ranges=_listed)),
     )

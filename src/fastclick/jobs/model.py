@@ -104,6 +104,7 @@ class Job(_Closed):
     read: Mapping[str, str] = field(default_factory=dict)
     zone: str | None = None
     keep_raw: bool = True
+    needs: Sequence[str] = ()
     match: Match | None = None
     bots: Mapping[str, Operator] = field(default_factory=dict)
 

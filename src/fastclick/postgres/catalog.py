@@ -106,7 +106,6 @@ class Attribute(TableColumn):
 @dataclass(frozen=True, kw_only=True)
 class Relation(Table):
     columns: tuple[Attribute, ...]
-    partitioned: bool
     time_column: str | None  # it is partitioned by ranges of this
     partitioning: Partitioning | None  # by us. If that widened the key, `unique` starts with the job's and the real one
     row_security: bool
@@ -183,7 +182,6 @@ def find_table(connection: Connection, name: str) -> Relation | None:
         inferred=INFERRED in comment,
         time_column=time_column,
         partitioning=partitioning,
-        partitioned=table.relkind == "p",
         row_security=table.row_security,
         triggers=table.triggers,
         checks=table.checks,

@@ -12,6 +12,7 @@ from psycopg import sql
 from psycopg.conninfo import conninfo_to_dict
 
 from fastclick.errors import DatabaseError, Outage, UsageError
+from fastclick.options import number_setting
 
 Connection = psycopg.Connection[tuple[Any, ...]]
 ServerError = psycopg.Error
@@ -140,7 +141,7 @@ class Backoff:
 
     def __init__(self) -> None:
         self._delay = 0.02
-        self._deadline = time.monotonic() + float(os.environ.get("FASTCLICK_RETRY_SECONDS", 300))
+        self._deadline = time.monotonic() + number_setting("FASTCLICK_RETRY_SECONDS", 300)
 
     def wait(self, error: psycopg.Error) -> None:
         if time.monotonic() >= self._deadline:

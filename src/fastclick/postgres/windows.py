@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from datetime import UTC, datetime, time, timedelta
+from datetime import MAXYEAR, MINYEAR, UTC, datetime, time, timedelta
 from typing import Self
 from zoneinfo import ZoneInfo
 
@@ -24,9 +24,12 @@ _EARLIEST, _LATEST = -1_035_590_000, 4_223_360_000
 
 def parse_moment(flag: str, text: str) -> datetime:
     try:
-        return datetime.fromisoformat(text)
+        moment = datetime.fromisoformat(text)
     except ValueError:
         raise UsageError(f"{flag} expects a date or time such as 2024-03-05 or 2024-03-05T14:00: {text!r}") from None
+    if moment.tzinfo and not MINYEAR < moment.year < MAXYEAR:  # it could leave the calendar in another zone
+        raise UsageError(f"{flag} takes an offset only in the years 2 to 9998: {text!r}")
+    return moment
 
 
 @dataclass(frozen=True)

@@ -1,5 +1,6 @@
 # Hourly impressions and clicks per banner and zone, from the request logs of OpenX or Revive Adserver.
 zone: UTC
+needs: uri
 outputs:
 - name: ad_stats
   each: {from: uri, apply: ad_events}

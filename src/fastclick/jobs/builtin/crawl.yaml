@@ -1,6 +1,7 @@
 # Which crawler fetched which URL, when, and with what status. It stores no client address.
 keep_raw: false
 zone: UTC
+needs: uri
 outputs:
 - name: crawl_stats
   key: [project, date, hour, bot, url_hash, status]
