@@ -46,13 +46,13 @@ class _Confined(File):
         self._folders = folders
         super().__init__(path, os.stat(path), writers)
 
-    def _note(self, status: os.stat_result) -> None:
+    def _note(self, status: os.stat_result, file: str | int) -> None:
         real = os.path.realpath(self.path)
         if not _inside(real, self._folders):
             raise InputError(f"a link leads outside the folders that imports may read: {self._way_out()}")
         with suppress(OSError):
             if os.path.samestat(os.lstat(real), status):
-                return super()._note(status)
+                return super()._note(status, file)
         raise InputError(f"{self.path} was replaced while it was being opened; run the import again")
 
     def _way_out(self) -> Path:
