@@ -188,3 +188,11 @@ def test_many_rejects_of_a_rollup_are_refused_again_one_by_one(cli, load, write,
     load(write("a.csv", "k,z\n" + "a,1\n" * 9 + "b,1\n" * 5), job=job)
     cli("rejects", "--retry", exit=3, env={"FASTCLICK_SPAN_BYTES": "9000"})
     assert (rows("select * from t"), rows("select count(*) from fastclick.rejects")) == ([("a", 9)], [5])
+
+
+def test_a_run_with_nothing_new_counts_for_its_table(load, write, rows):
+    load(path := write("a.log", hits(range(3))))
+    load(path)
+    load(write("copy.log", hits(range(3))))
+    load(write("empty.log", ""), table="access_log")
+    assert rows("select tables from fastclick.runs") == [["public.access_log"]] * 4

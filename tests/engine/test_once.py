@@ -5,6 +5,7 @@ import gzip
 import json
 import os
 
+import psycopg
 import pytest
 from engine_logs import click, clicks, hit, hits
 
@@ -89,6 +90,12 @@ def test_grown_then_rotated_and_gzipped(load, write, rows, span_bytes, size, tmp
     report = load(tmp_path / "logs")
     assert [(file.status, file.records) for file in report.files] == [("resumed", 50), ("loaded", 20)]
     assert rows(PATHS) == [(170, 170)]
+
+
+def test_an_older_copy_of_a_large_json_array(load, write):
+    for name, count, status in ("a.json", 15_000, "loaded"), ("old.json", 12_000, "skipped"):
+        content = json.dumps([{"n": n, "pad": "x" * 80} for n in range(count)])
+        assert statuses(load(write(name, content), table="t")) == [status]
 
 
 def test_a_json_array_that_grew(load, write, db, rows):
@@ -200,6 +207,19 @@ def test_history_is_void_only_once_the_table_was_emptied_whole(load, write, db, 
     db.execute(statement)
     load(path)
     assert rows(PATHS) == [(left, left)]
+
+
+def test_an_empty_unlogged_table_keeps_its_history_until_a_crash(load, write, own_server):
+    dsn, path = own_server.start(), write("a.log", hits(range(4)))
+    with psycopg.connect(dsn) as db:
+        db.execute("create unlogged table t (path text)")
+    # Were it void whenever the table is empty, a load of several formats could start over for ever.
+    filtered = write("filtered.log", hits([9]))
+    for status in "loaded", "skipped":
+        assert statuses(load(filtered, dsn=dsn, table="t", where="path=/none")) == [status]
+    assert load(path, dsn=dsn, table="t").records == 4
+    own_server.stop("immediate")
+    assert load(path, dsn=own_server.start(), table="t").records == 4
 
 
 def test_history_follows_a_renamed_table(load, write, db):

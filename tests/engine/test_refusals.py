@@ -167,3 +167,14 @@ def test_without_keep_raw_a_declared_encoding_is_not_quoted(load, write):
 def test_an_option_that_is_not_text(load, write, options):
     with pytest.raises(fastclick.UsageError, match="UTF-8"):
         load(write("a.ndjson", click(1)), **options)
+
+
+def test_without_keep_raw_a_triggers_fatal_error_is_not_quoted(load, write, db):
+    db.execute(
+        "create table t (path text); create function f() returns trigger language plpgsql as"
+        " $$ begin raise insufficient_privilege using message = new.path; end $$;"
+        " create trigger f before insert on t for each row execute function f()"
+    )
+    job = write("job.yaml", "keep_raw: false\noutputs:\n- {name: t, columns: {path: path}}\n")
+    report = load(write("a.log", hits([77])), job=job)
+    assert "42501" in report.failure and "/p77" not in report.failure

@@ -101,7 +101,7 @@ def _by_records(file: Surveyed, entry: Entry) -> Likeness | None:
 def _by_original(file: Surveyed, entry: Entry, tick: Callable[[], None]) -> Likeness | None:
     """Compares with the longer file itself, if that is still where it was loaded from."""
     ours = Fingerprint()
-    for data in _ticking(file.content(file.encoding), tick):
+    for data in _without_closing(file, _ticking(file.content(file.encoding), tick)):
         ours.feed(data)
     as_entry = ours.advance(Entry("ours", 0, "", b"", 0, b"", None, "", ""))
     try:
@@ -116,6 +116,20 @@ def _by_original(file: Surveyed, entry: Entry, tick: Callable[[], None]) -> Like
     if found[entry.id] not in (Likeness.SAME, Likeness.CONTINUES):
         return None
     return Likeness.OLDER if found["ours"] is Likeness.CONTINUES else found["ours"]
+
+
+def _without_closing(file: Surveyed, content: Iterator[memoryview]) -> Iterator[memoryview]:
+    """The content up to the end of its last record. A document's closing bracket or tag moves when it grows."""
+    parser = file.format.parser(Plan(()))
+    unparsed = between = b""
+    for data in chain(content, [memoryview(b"")]):
+        unparsed += data
+        parsed = parser.parse(unparsed, not data)
+        end = int(parsed.ends[-1]) if len(parsed.ends) else 0
+        if end:
+            yield memoryview(between + unparsed[:end])
+            between = b""
+        between, unparsed = between + unparsed[end : parsed.consumed], unparsed[parsed.consumed :]
 
 
 def _ticking(content: Iterator[memoryview], tick: Callable[[], None]) -> Iterator[memoryview]:

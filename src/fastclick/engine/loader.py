@@ -18,7 +18,7 @@ from fastclick.engine.survey import Surveyed, survey
 from fastclick.errors import DatabaseError, InputError, UsageError
 from fastclick.jobs import Binder, Binding
 from fastclick.options import Options, Reading
-from fastclick.postgres import catalog, ledger
+from fastclick.postgres import catalog, ledger, runs
 from fastclick.postgres.connection import storable
 from fastclick.postgres.ledger import Sighting
 from fastclick.reading import Block, Cursor, Opened
@@ -104,10 +104,12 @@ class Loader:
                 else:
                     unseen.append(item)
             self._read(unseen, history)
-        self.targets.update(target.id for target in history.tables.values())
         self._feeder.bytes_done = items[-1].bytes_before + (items[-1].source.size or 0)
         self._feeder.submit()
         self._pipeline.drain()
+        if met := {target.id: target.name for target in history.tables.values() if target.id not in self.targets}:
+            self._pipeline.control(runs.note_tables, self._pipeline.run, list(met.values()))
+            self.targets.update(met)
 
     def _read(self, items: Sequence[Item], history: History) -> None:
         remaining = iter(items)

@@ -166,7 +166,9 @@ class Pipeline:
             example = failed.tally and failed.tally.first_reject
             raise FastclickError(f"more records were rejected than --max-rejects allows, among them {example}")
         if trouble is Trouble.FATAL or (trouble is Trouble.ROW and failed.turn.careful):
-            raise DatabaseError(explain(error, span.sink.keep_raw or trouble is Trouble.FATAL))
+            # A trigger can put a row into an error of any class.
+            has_triggers = any(each.relation.triggers for each in span.sink.destinations)
+            raise DatabaseError(explain(error, span.sink.keep_raw or (trouble is Trouble.FATAL and not has_triggers)))
         if self._control.pinned and trouble is not Trouble.ROW:
             raise error
 

@@ -7,6 +7,7 @@ from contextlib import contextmanager, nullcontext, suppress
 from functools import partial
 from itertools import accumulate, groupby
 
+from fastclick import jobs
 from fastclick.engine.books import Books
 from fastclick.engine.feeder import Feeder
 from fastclick.engine.intake import Item
@@ -14,7 +15,7 @@ from fastclick.engine.loader import Loader
 from fastclick.engine.upkeep import upkeep
 from fastclick.errors import DatabaseError, FastclickError
 from fastclick.options import Options
-from fastclick.postgres import ledger, runs, schema
+from fastclick.postgres import catalog, ledger, runs, schema
 from fastclick.postgres.connection import Backoff, Connection, Link, ServerError, Trouble, classify, explain, round_trip
 from fastclick.report import FileReport, Progress, Report
 from fastclick.sources import Source, total_size
@@ -123,6 +124,10 @@ class Run:
         self.pipeline.run = run = runs.start(connection, self._command, self.options.rules)
         self.control.on_connect = partial(runs.show_alive, run=run)
         self.report.run = None if self.options.running.dry_run else run
+        if tables := jobs.tables_of(self.options):
+            for table in tables:
+                catalog.split_name(connection, table)  # refuses what is no name, before the server does less kindly
+            runs.note_tables(connection, run, tables)
 
     def _conclude(self) -> str:
         report = self.report

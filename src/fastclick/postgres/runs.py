@@ -3,6 +3,7 @@
 import json
 import os
 import socket
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from fastclick.errors import DatabaseError
@@ -18,6 +19,7 @@ from fastclick.postgres.connection import (
     transaction,
 )
 from fastclick.postgres.schema import RUN_LOCKS
+from fastclick.postgres.targets import names_of
 from fastclick.report import OutputCounts, Report
 
 
@@ -53,6 +55,14 @@ def start(connection: Connection, command: str, rules: Rules) -> int:
         )
         show_alive(connection, run)
     return run
+
+
+def note_tables(connection: Connection, run: int, tables: Sequence[str]) -> None:
+    """A run that finds nothing new for a table has served it all the same."""
+    connection.execute(
+        f"UPDATE fastclick.runs SET tables = ARRAY (SELECT DISTINCT unnest(tables || {names_of(tables)}) ORDER BY 1)"
+        f" WHERE id = {run}"
+    )
 
 
 def lock_key(run: int) -> str:

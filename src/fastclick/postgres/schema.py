@@ -20,7 +20,7 @@ def lock_ddl(connection: Connection) -> None:
 
 def owns(table: str) -> bool:
     """Whether a table, named with its schema, is one of the ledger's."""
-    return table.startswith("fastclick.") and f"CREATE TABLE {table} (" in _definition()
+    return table.startswith("fastclick.") and f" TABLE {table} (" in _definition()
 
 
 def exists(connection: Connection) -> bool:

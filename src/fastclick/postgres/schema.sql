@@ -15,6 +15,9 @@ CREATE TABLE fastclick.targets (
     epoch integer NOT NULL DEFAULT 0  -- counts the times that history was changed under running loads
 );
 
+-- A row for each unlogged target. A crash or a failover empties this table when it empties them.
+CREATE UNLOGGED TABLE fastclick.survivors (target integer PRIMARY KEY);
+
 CREATE TABLE fastclick.runs (
     id bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
     command text NOT NULL,

@@ -51,7 +51,7 @@ def judge(connection: Connection, table: str) -> Target | None:
             [relation],
         ).fetchall()[0]
         empty = _is_empty(connection, name, hidden)
-        truncated = unlogged or (leaves and not set(leaves) & set(old_leaves))
+        truncated = (unlogged and _crashed(connection, target)) or (leaves and not set(leaves) & set(old_leaves))
         if empty and (relation != old_relation or (truncated and not pruned)):
             if relation != old_relation and _follow_rename(connection, target, old_relation):
                 return judge(connection, name)
@@ -168,6 +168,12 @@ def _follow_rename(connection: Connection, target: int, relation: int) -> bool:
         [relation, target],
     )
     return moved.rowcount > 0
+
+
+def _crashed(connection: Connection, target: int) -> bool:
+    """Whether unlogged tables may have been emptied since this was last asked."""
+    insert = "INSERT INTO fastclick.survivors VALUES (%s) ON CONFLICT DO NOTHING"
+    return connection.execute(insert, [target]).rowcount > 0
 
 
 def _is_empty(connection: Connection, name: str, hidden: bool) -> bool:
