@@ -110,3 +110,5 @@ def main() -> None:
 
         say(f"error: {error}")
         sys.exit(error.exit_code)
+    except KeyboardInterrupt:  # while the command was being imported
+        sys.exit("error: interrupted")
