@@ -19,7 +19,7 @@ from fastclick.report import FileReport
 from fastclick.tables import Reject, Rows
 
 # A rollup's span grows until it has this many rows, so that the server sees each key once and not once a block.
-ROLLUP_ROWS = 40_000
+ROLLUP_ROWS = 20_000
 ROLLUP_BYTES = 256 << 20
 
 

@@ -3,8 +3,8 @@
 import threading
 
 cdef enum:
-    MEMO_SLOTS = 1 << 17  # emptied when half full
-    MEMO_BYTES = 8 << 20
+    MEMO_SLOTS = 1 << 16  # emptied when half full
+    MEMO_BYTES = 3 << 20
 
 
 cdef struct MemoSlot:
@@ -40,7 +40,9 @@ cdef class Memo:
         # The GIL stays held: taking it back at each miss would cost more than all the hits.
         with self.lock:
             for row in range(texts.rows):
-                slot = NULL if cell_is_null(texts.views, row) else self.look_up(texts.views, row)
+                slot = NULL
+                if not cell_is_null(texts.views, row):
+                    slot = self.look_up(texts.views, row)
                 if slot and slot.result_size > 0:
                     result = self.heap.data + slot.offset + slot.size
                     results.write(Stretch(result, result + slot.result_size))

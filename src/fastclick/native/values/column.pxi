@@ -229,9 +229,12 @@ cdef inline bint append_plain(Column* column, const uint8_t* data, Py_ssize_t si
     column.heap.size = end
     column.rows = row
     column_offsets(column)[row] = <int32_t>end
+    # A block's columns outgrow the cache, and a store that misses it holds up all those behind it.
+    prefetch(out + 512)
     if size <= 32:
         memcpy(out, data, 32)
     else:
+        prefetch(out + 576)
         memcpy(out, data, size)
     return True
 

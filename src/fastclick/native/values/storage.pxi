@@ -14,7 +14,7 @@ import pyarrow as pa
 
 cdef enum:
     SPARE_COUNT = 64
-    SPARE_BYTES = 12 << 20  # the columns of two or three blocks
+    SPARE_BYTES = 6 << 20  # the columns of a block, and half as much again
     SPARE_SMALLEST = 32 << 10
 
 
