@@ -52,3 +52,11 @@ def test_a_refused_tail_is_taken_back_from_no_table(load, write, db, rows):
     for content in "k,n\na,10\na,2", "k,n\na,10\na,20\n":
         load(write("a.csv", content), job=job)
     assert rows("select (select sum(n) from one), (select n from two)") == [(30, 30)]
+
+
+@pytest.mark.parametrize("mode", ["update", "skip", "reject"])
+def test_a_merged_row_gets_the_whole_value(load, write, db, rows, mode):
+    db.execute("create table t (id int primary key, n int)")
+    for content in "id,n\n1,1\n2,2", "id,n\n1,1\n2,25\n":
+        load(write("a.csv", content), table="t", on_conflict=mode)
+    assert (rows("select * from t order by 1"), rows(REJECTS)) == ([(1, 1), (2, 25)], [])

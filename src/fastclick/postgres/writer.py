@@ -98,9 +98,9 @@ class Writer:
                 raise DatabaseError(f"no record has a value for the column {first.subject}, which needs one: use --map")
 
     def retract(self, all_rows: Sequence[Rows]) -> None:
-        """Takes back the rows of a record that was loaded cut off. In a merging output, the whole one corrects it."""
+        """Takes back the rows of a record that was loaded cut off."""
         for destination, rows in zip(self._sink.destinations, all_rows, strict=True):
-            if destination.output.mode == "merge" or not (count := len(rows.records)):
+            if not (count := len(rows.records)):
                 continue
             table = destination.relation.name
             privileges.require(self._connection, [("SELECT", "TABLE", table), ("DELETE", "TABLE", table)])
