@@ -41,6 +41,7 @@ class Contender:
     commands: Sequence[Command]  # run side by side
     group: str = "peers"
     rows: Callable[[], object] | None = None  # a digest of what it left; None if it is not meant to leave the same
+    repeated: bool = True  # false for one that is far off, and only shown beside the others
     runs: list[dict[str, float]] = field(default_factory=list)
 
     def median(self, measure: str = "seconds") -> float:
@@ -90,6 +91,7 @@ class Race:
         if len(set(digests.values())) > 1:
             raise Failure("the rows differ:\n" + "\n".join(f"{name}: {rows}" for name, rows in digests.items()))
         close = [each for each in self.contenders if each.median() <= WITHIN_REACH * self.best(each.group).median()]
+        close = [each for each in close if each.repeated]
         for _ in range(rounds * self.rounds_factor - 1):
             close.reverse()  # so that nobody always follows the same neighbour
             for contender in close:

@@ -60,7 +60,7 @@ def crawl(rig: Rig, rows: int) -> Iterator[Race]:
     if shutil.which("goaccess"):
         report = ["-o", rig.folder / "goaccess.json", "--no-progress", "--no-global-config"]
         command = ["goaccess", path, "--log-format=COMBINED", *report]
-        contenders.append(Contender("goaccess, to its own report", [command], "goaccess"))
+        contenders.append(Contender("goaccess, to its own report", [command], "goaccess", repeated=False))
         goals.append(speed("goaccess", None))
     yield Race(rows, contenders, goals, rig.restore)
 

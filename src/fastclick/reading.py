@@ -206,10 +206,10 @@ class Cursor:
 
 
 def read_source(source: Source, binder: Binder, reading: Reading) -> Iterator[Block]:
-    """Yields all of a source's blocks: at least one, which may have no records."""
+    """Yields all of a source's blocks: at least one. With no transactions to fill, smaller ones suit the cache."""
     opened = Opened(source, reading)
     try:
-        yield from Cursor(opened, opened.bind(binder)).blocks(opened.reader)
+        yield from Cursor(opened, opened.bind(binder), BLOCK_BYTES // 2).blocks(opened.reader)
     finally:
         opened.close()
 

@@ -104,6 +104,8 @@ class Sink:
     def begin(self, connection: Connection, sizes: Sequence[tuple[float, float]]) -> None:
         """Before the first span, with the rows and bytes that each output is expected to get in all."""
         roots = [lane.roots[0] for lane in self.lanes if len(lane.roots) == 1 and lane.roots[0].key]
+        # A rollup's new keys lie together at the end of its index, where asking about them is cheap.
+        roots = [root for root in roots if root.output.mode == "merge"]
         if self.routable and roots:
             # One filter, so that memory does not grow with the number of outputs.
             root = max(roots, key=lambda each: sizes[each.place])
