@@ -196,3 +196,13 @@ def test_a_run_with_nothing_new_counts_for_its_table(load, write, rows):
     load(write("copy.log", hits(range(3))))
     load(write("empty.log", ""), table="access_log")
     assert rows("select tables from fastclick.runs") == [["public.access_log"]] * 4
+
+
+def test_a_retry_leaves_out_a_table_that_has_yet_to_load_the_file(cli, load, write, db, rows):
+    db.execute("create table one (a int constraint c check (a <> 2)); create table two (a int)")
+    job = write("job.yaml", "outputs:\n- {name: one, columns: {a: a}}\n- {name: two, columns: {a: a}}\n")
+    load(path := write("a.csv", "a,b\n1,1\n2,2\n"), job=job)
+    db.execute("truncate two; alter table one drop constraint c")
+    cli("rejects", "--retry")
+    load(path, job=job)
+    assert [rows(f"select a from {table} order by 1") for table in ("one", "two")] == [[1, 2], [1, 2]]

@@ -28,6 +28,7 @@ class Retry:
         self._binders: dict[str, tuple[Options, Binder]] = {}
         self._files: dict[str, FileReport] = {}
         self._twins = lru_cache(partial(run.pipeline.control, ledger.find_twins))
+        self._knowing = lru_cache(partial(run.pipeline.control, ledger.tables_knowing))
 
     def all_in(self, scope: Scope) -> None:
         run, unreadable = self._run, 0
@@ -82,6 +83,9 @@ class Retry:
         sink = self._run.feeder.sink(binding, late=not self._overwrite)
         end = reject["byte_offset"] + len(reject["raw"])
         served = self._served_apart(entry, end, starts) if len(sink.targets) > 1 else set()
+        if entry and len(sink.targets) > 1:
+            # A table that has yet to load the file will get the record then.
+            served |= sink.targets.keys() - self._knowing(entry)
         skips = [each.output.mode != "merge" and each.relation.name in served for each in sink.destinations]
         piece = piece_of(origin, block, [count * skip for skip in skips])
         piece.size, piece.retried = piece.size + PIECE_BYTES, [reject["id"]]

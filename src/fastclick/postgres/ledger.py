@@ -110,6 +110,16 @@ def find_twins(connection: Connection, entry: str) -> list[tuple[str, str, int]]
     ).fetchall()
 
 
+def tables_knowing(connection: Connection, entry: str) -> set[str]:
+    """The tables that have any history of a content that starts like an entry's."""
+    rows = connection.execute(
+        "SELECT t.name FROM fastclick.files own JOIN fastclick.files f USING (head, settings)"
+        " JOIN fastclick.targets t ON t.id = f.target WHERE own.id = %s",
+        [entry],
+    )
+    return {name for (name,) in rows}
+
+
 def latest_at(connection: Connection, settings: str, path: str) -> list[str]:
     """For each table, the entry that was last loaded from a path."""
     rows = connection.execute(
