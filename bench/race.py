@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import subprocess
 import sys
 from collections.abc import Callable, Sequence
@@ -106,7 +107,17 @@ class Race:
 
     def _run(self, contender: Contender) -> None:
         self.reset()
+        _warm(contender.commands)
         contender.runs.append(run(*contender.commands, one_core=self.one_core) | self.inspect())
+
+
+def _warm(commands: Sequence[Command]) -> None:
+    """Reads the files that commands name. A system that reclaims idle pages would slow whoever had waited longest."""
+    for name in set(re.findall(r"/[^\s'\"]+", " ".join(str(word) for command in commands for word in command))):
+        if os.path.isfile(name):
+            with open(name, "rb", buffering=0) as file:
+                while file.read(1 << 20):
+                    pass
 
 
 def _summary(contender: Contender, checked: bool) -> dict[str, object]:

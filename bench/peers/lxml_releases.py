@@ -1,6 +1,5 @@
 """Reads the fields of the `discogs` job from a dump of releases, with lxml's iterparse."""
 
-import json
 from collections import defaultdict
 
 import pyarrow as pa
@@ -18,7 +17,8 @@ COLUMNS = {
     "release_styles": "release_id n style",
     "artists": "id name",
 }
-INTEGERS = {"id", "n", "master_id", "release_id", "artist_id", "label_id"}
+TYPES = dict.fromkeys(["id", "n", "master_id", "release_id", "artist_id", "label_id"], pa.int64())
+TYPES["descriptions"] = pa.list_(pa.string())
 
 
 def read_releases(path):
@@ -53,8 +53,7 @@ def _add(release, tables):
     for n, label in enumerate(part["labels"], 1):
         tables["release_labels"].append((id, n, int(label.get("id")), label.get("name"), label.get("catno")))
     for n, each in enumerate(part["formats"], 1):
-        texts = {"description": [item.text for item in each.iter("description")]}
-        descriptions = json.dumps(texts, ensure_ascii=False, separators=(",", ":"))
+        descriptions = [item.text for item in each.iter("description")] or None
         tables["release_formats"].append((id, n, each.get("name"), each.get("qty"), each.get("text"), descriptions))
     for name in ("genres", "styles"):
         tables[f"release_{name}"] += [(id, n, item.text) for n, item in enumerate(part[name], 1)]
@@ -63,6 +62,6 @@ def _add(release, tables):
 def _flush(tables):
     for table, rows in tables.items():
         names = COLUMNS[table].split()
-        types = [pa.int64() if name in INTEGERS else pa.string() for name in names]
+        types = [TYPES.get(name, pa.string()) for name in names]
         yield pa.record_batch(list(map(pa.array, zip(*rows, strict=True), types)), names, metadata={"table": table})
     tables.clear()
