@@ -61,7 +61,8 @@ class DirectCopy:
         """Those of the first root's candidates whose keys the table lacks; None when it is not worth asking."""
         destination, rows = routed.lane.roots[0], routed.rows[0]
         hints = self._sink.hints[destination.place]
-        suspects = hints.key_filter.admit(routed.hashes[0]) if hints.key_filter else None
+        key_filter = hints.key_filter  # another worker may drop it meanwhile
+        suspects = key_filter.admit(routed.hashes[0]) if key_filter else None
         count = int(np.count_nonzero(candidates))
         if not count:
             return None
@@ -72,8 +73,8 @@ class DirectCopy:
             return candidates
         if suspects is None:
             suspects = candidates
-            if hints.key_filter:
-                hints.key_filter.read_more(self._connection)
+            if key_filter:
+                key_filter.read_more(self._connection)
         else:
             self.guessed = True
             suspects &= candidates
@@ -95,10 +96,12 @@ class DirectCopy:
             hints.spans_without_range -= 1
             return False
         if self._any_between(destination, routed.rows[0], routed.by_key(0, candidates)[[0, -1]]):
-            hints.overlaps += 1
+            hints.overlaps, hints.misses = hints.overlaps + 1, 0
             hints.spans_without_range = SPANS_WITHOUT_ASKING if hints.overlaps > 2 else 0
             return False
-        self.guessed, hints.overlaps = True, 0
+        self.guessed, hints.overlaps, hints.misses = True, 0, hints.misses + 1
+        if hints.misses > SPANS_WITHOUT_ASKING:
+            hints.key_filter = None  # ranges serve, at less cost
         return True
 
     def _any_between(self, destination: Destination, rows: Rows, ends: Chosen) -> bool:

@@ -22,6 +22,7 @@ class Hints:
     """What is known of one output's stored keys, and which questions about them have lately been of no use."""
 
     overlaps: int = 0  # times in a row that stored keys lay within a span's range
+    misses: int = 0  # and that none did
     spans_without_range: int = 0
     spans_without_keys: int = 0
     key_filter: KeyFilter | None = None

@@ -8,6 +8,7 @@ import psycopg
 import pyarrow as pa
 from numpy.typing import NDArray
 from psycopg.adapt import Dumper
+from psycopg.copy import LibpqWriter
 
 from fastclick import _core
 from fastclick.plan import Pick, Spelling
@@ -46,7 +47,10 @@ def copy(
     rows: NDArray[np.int32],
     fills: Sequence[bytes | None] | None = None,
 ) -> None:
-    with connection.cursor().copy(f"COPY {table} FROM STDIN (FORMAT binary)") as stream:
+    cursor = connection.cursor()
+    # What libpq cannot send at once it moves within its buffer, again and again, so none is left to pile up there.
+    writer = LibpqWriter(cursor, flush_threshold=1)
+    with cursor.copy(f"COPY {table} FROM STDIN (FORMAT binary)", writer=writer) as stream:
         for chunk in _core.CopyEncoder(columns, types, rows, fills):
             stream.write(chunk)
 

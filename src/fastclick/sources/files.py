@@ -2,6 +2,7 @@
 
 import os
 import stat
+import sys
 import weakref
 from collections.abc import Iterator
 from contextlib import suppress
@@ -92,6 +93,9 @@ class FileReader(Reader):
         return self._window[self._cursor - self._start :][:size]
 
     def _fetch(self, size: int) -> memoryview:
+        if sys.platform == "linux":
+            # The disk fetches what comes next while this window is parsed.
+            os.posix_fadvise(self._file.descriptor, self._cursor + size, 2 * size, os.POSIX_FADV_WILLNEED)
         if self._mapped:
             with suppress(OSError):  # some file systems cannot map
                 return memoryview(_core.MappedWindow(self._mapped, self._file.descriptor, self._cursor, size))
