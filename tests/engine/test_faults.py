@@ -74,8 +74,12 @@ class Siege:
                 self.landed[kind] += self.strike(kind)
                 undisturbed &= kind not in ("kill -9", "rival run")
         reports = []
-        for load in self.loads:
-            out, err = load.communicate()
+        while self.loads:
+            out, err = (load := self.loads.pop(0)).communicate()
+            if load.returncode == 1 and json.loads(out)["run"] is None and b"connection" in err:
+                # A server that is away when a load starts is not waited for. The user runs the command again.
+                self.loads.append(self.start())
+                continue
             assert load.returncode in (0, 3) and b"Traceback" not in err, err.decode()
             reports.append(json.loads(out))
         return reports[0] if undisturbed else None
