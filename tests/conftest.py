@@ -1,6 +1,7 @@
 """A real PostgreSQL for every test that asks for one. FASTCLICK_PG_BIN chooses its version."""
 
 import os
+import signal
 import subprocess
 import sys
 import tempfile
@@ -13,6 +14,9 @@ import pytest
 from psycopg.conninfo import make_conninfo
 
 from fastclick.postgres.private import PrivateServer
+
+# A shell's background job ignores SIGINT, and so would the commands that tests interrupt.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @contextmanager
