@@ -36,7 +36,7 @@ def parse_together(files: Sequence[Opened], binding: Binding) -> list[Block]:
     for file, offset, (start, end) in zip(files, offsets, pairwise(firsts.tolist()), strict=False):
         starts, ends = parsed.starts[start:end] - offset, parsed.ends[start:end] - offset
         blocks.append(Block(binding, _part(batch, start, end), file.head, 0, 1, starts, ends, [], True, False))
-    blocks[0].batch.scrubbed, blocks[0].batch.rescued = batch.scrubbed, batch.rescued
+    blocks[0].batch.scrubbed = batch.scrubbed
     return blocks
 
 
