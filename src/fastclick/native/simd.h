@@ -37,8 +37,14 @@ static inline uint64_t fc_load_word(const void *data) {
     return word;
 }
 
+/* GCC takes a function that only prefetches for one with no effect, and drops the calls to it. The asm is an effect. */
+static inline void fc_prefetch(const void *address) {
+    __builtin_prefetch(address);
+    __asm__ volatile("");
+}
+
 static inline void fc_fetch_ahead(const uint8_t *data) {
-    __builtin_prefetch((const void *)((uintptr_t)data + 2 * FC_STRETCH));
+    fc_prefetch((const void *)((uintptr_t)data + 2 * FC_STRETCH));
 }
 
 static void fc_mark_scalar(const fc_byte_set *set, const uint8_t *data, size_t words, uint64_t *bits) {

@@ -31,6 +31,7 @@ cdef extern from "simd.h" nogil:
     bint copy_unescaped "fc_copy_unescaped"(uint8_t* out, const uint8_t* data, size_t size) noexcept
     uint64_t load_word "fc_load_word"(const void* data) noexcept
     int lowest_bit "__builtin_ctzll"(uint64_t word) noexcept
+    void prefetch "fc_prefetch"(const void* address) noexcept
 
 cdef enum:
     # What a set holds besides its four bytes.

@@ -4,9 +4,6 @@ from cpython.pycapsule cimport PyCapsule_GetPointer
 
 import numpy as np
 
-cdef extern from *:
-    void prefetch "__builtin_prefetch"(const void* address) noexcept nogil
-
 
 cdef struct ArrowSchema:
     const char* format
