@@ -52,7 +52,7 @@ class Block:
     contexts: list[tuple[int, bytes]]
     final: bool
     open_tail: bool
-    stored_position: int = 0  # of the source's stored bytes, those read so far: for progress
+    stored_position: int = 0  # about where it ends in the source as stored
 
     @classmethod
     def of(cls, binding: Binding, parsed: Parsed, data: memoryview, offset: int, line: int, final: bool) -> Self:
@@ -64,6 +64,10 @@ class Block:
     @property
     def size(self) -> int:
         return len(self.data)
+
+    def progress_in(self, source: Source) -> int:
+        """How many of the source's stored bytes are done with this block."""
+        return (source.size or 0) if self.final else min(self.stored_position, source.size or 0)
 
     def context(self, record: int) -> bytes:
         return next((text for first, text in reversed(self.contexts) if first <= record), b"")
@@ -187,7 +191,7 @@ class Cursor:
                 loaded.pass_over(data[:consumed], parsed.ends)
             else:
                 block = self.judge(Block.of(self.binding, parsed, data[:consumed], self.offset, self._line, at_end))
-                block.stored_position = reader.stored_position
+                block.stored_position = int((self.offset + consumed) * reader.stored_share)
                 del parsed  # what the rules did not keep of it need not outlive this step
                 yield block
                 del block

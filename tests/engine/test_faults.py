@@ -122,8 +122,11 @@ def test_faults_change_nothing(own_server, cli, write, job):
 
     def start():
         # A pace keeps a rollup's spans small too, and a fast machine from finishing between two faults.
-        arguments = ["--job", job, "--dsn", through, "--workers", generator.randint(1, 4), "--max-rate", 40_000]
-        return cli.start("load", "logs", *arguments, "--json", env={"FASTCLICK_SPAN_BYTES": "40000"})
+        # Without one, the clicks' scattered keys go in sorted spans.
+        pace = [] if job == "clicks" and generator.random() < 0.5 else ["--max-rate", 40_000]
+        arguments = ["--job", job, "--dsn", through, "--workers", generator.randint(1, 4), *pace, "--json"]
+        sizes = {"FASTCLICK_SPAN_BYTES": "40000", "FASTCLICK_SORTED_BYTES": "200000"}
+        return cli.start("load", "logs", *arguments, env=sizes)
 
     with closing(Proxy(sockets / ".s.PGSQL.6543", sockets / f".s.PGSQL.{target.get('port', 5432)}")) as proxy:
         siege = Siege(own_server, proxy, start, generator)

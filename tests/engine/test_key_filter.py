@@ -48,6 +48,19 @@ def test_most_keys_need_no_probe(load, write, db, rows, asked, type):
     assert rows("select v, count(*) from t group by 1 order by 1") == [(1, 950), (2, 4050)]
 
 
+@pytest.mark.parametrize("sorted_bytes", [0, 1 << 20])
+@pytest.mark.parametrize("on_conflict", ["skip", "update", "replace", "reject"])
+def test_new_keys_that_the_filter_wrongly_suspects_are_stored(
+    load, write, db, rows, asked, monkeypatch, on_conflict, sorted_bytes
+):
+    monkeypatch.setattr(key_filter, "FILTER_BYTES", 4096)
+    monkeypatch.setenv("FASTCLICK_SORTED_BYTES", str(sorted_bytes))
+    db.execute("create table t (id bigint primary key, part int, v int)")
+    numbers = random.Random(1).sample(range(10_000), 5000)
+    report = load(write("1", records(numbers, int, 1)), table="t", on_conflict=on_conflict)
+    assert (report.outputs["t"], rows("select count(*) from t")) == (OutputCounts(inserted=5000), [5000])
+
+
 def test_keys_that_a_rival_stores_meanwhile_are_merged(load, write, db, rows, asked):
     db.execute("create table t (id bigint primary key, part int, v int)")
     numbers = random.Random(1).sample(range(10_000), 3000)

@@ -76,7 +76,8 @@ def test_content_is_the_same_however_stored(opened, kind, content):
     stored = PACKERS[kind](content)
     reader = opened(stored)
     assert drain(reader) == content
-    assert (reader.compressed, reader.stored_position) == (kind != "plain", len(stored))
+    assert reader.compressed == (kind != "plain")
+    assert reader.stored_share * len(content) == pytest.approx(len(stored) * bool(content), abs=200)
 
 
 @pytest.mark.parametrize("kind", STREAMS)

@@ -4,6 +4,7 @@ import numpy as np
 
 from fastclick import _core
 from fastclick.plan import Pick, Spelling
+from fastclick.postgres import wire
 from fastclick.types import parse_type
 
 REFUSED = "refused"
@@ -24,9 +25,8 @@ def one(value, type, **options):
 
 
 def copy_into(db, table, columns, types, rows=None, fills=None):
-    with db.cursor().copy(f"copy {table} from stdin (format binary)") as copy:
-        for chunk in _core.CopyEncoder(columns, types, rows, fills):
-            copy.write(chunk)
+    with wire.Copy(db) as copy:
+        copy.send(table, _core.CopyEncoder(columns, types, rows, fills))
 
 
 def ours(db, values, type, **options):

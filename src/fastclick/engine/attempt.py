@@ -15,7 +15,7 @@ from functools import partial
 from fastclick.engine.books import Tally
 from fastclick.engine.spans import Span
 from fastclick.postgres.connection import Link
-from fastclick.postgres.routing import Mask, Routed
+from fastclick.postgres.routing import KeyTest, Routed
 from fastclick.postgres.runs import Step
 from fastclick.postgres.span import SpanTransaction
 from fastclick.postgres.writer import Writer
@@ -40,17 +40,18 @@ class Attempt:
         self.span = span
         self.turn = turn
         self.link = link
-        self.lanes: list[Routed] = []
         self.writer: Writer | None = None
         self.tally: Tally | None = None  # known before COMMIT is sent, in case no reply comes
         self.committed = False
         self._earlier = list(earlier)
         self._begun = threading.Event()
         self._lock: int | None = None
+        self._key_tests: list[KeyTest] = []  # by lane
 
     def run(self) -> None:
         try:
-            self.lanes = self.span.route(self.turn.careful)
+            lanes = self.span.route(self.turn.careful)
+            self._key_tests = [self.span.stretches.key_test] if self.span.stretches else [x.key_test for x in lanes]
             if self._earlier:
                 self._earlier[-1]._begun.wait()
                 if self._earlier[-1]._lock is None:
@@ -58,29 +59,31 @@ class Attempt:
             with SpanTransaction(self.link, self.turn.run, self.turn.durable) as transaction:
                 self._lock = transaction.lock
                 self._begun.set()
-                self._write(transaction)
+                self._write(transaction, lanes)
             self.committed = True
         finally:
             self._begun.set()
             self._earlier = []
 
-    def _depend_on_earlier(self) -> tuple[int | None, list[list[Mask]]]:
-        """The lock to wait for and the rows to hold back. Letting go of earlier spans frees them once they commit."""
+    def _depend_on_earlier(self) -> tuple[int | None, list[list[KeyTest]]]:
+        """The lock to wait for and the keys to hold back. Letting go of earlier spans frees them once they commit."""
         before, self._earlier = [attempt for attempt in self._earlier if not attempt.committed], []
-        held = [lane.shared_with([each.lanes[i] for each in before]) for i, lane in enumerate(self.lanes)]
-        return before[-1]._lock if before else None, held
+        tests = [[each._key_tests[lane] for each in before] for lane in range(len(self._key_tests))]
+        return before[-1]._lock if before else None, tests
 
-    def _write(self, transaction: SpanTransaction) -> None:
+    def _write(self, transaction: SpanTransaction, lanes: Sequence[Routed]) -> None:
         span, turn = self.span, self.turn
         self.writer = writer = Writer(self.link.connection, span.sink, span.records, self.link.pinned)
         for reread in (reread for piece in span.pieces for reread in piece.rereads):
             transaction.take_back(reread, writer)
         transaction.claim([reject for piece in span.pieces for reject in piece.retried])
-        wait_for, held = self._depend_on_earlier()
-        if turn.careful:
-            writer.write_carefully(self.lanes)
+        wait_for, earlier = self._depend_on_earlier()
+        if span.stretches:
+            writer.write_in_key_order(span.stretches, turn.number, earlier[0], partial(transaction.wait, wait_for))
+        elif turn.careful:
+            writer.write_carefully(lanes)
         else:
-            writer.write(self.lanes, held, partial(transaction.wait, wait_for))
+            writer.write(lanes, earlier, partial(transaction.wait, wait_for))
 
         rejects = [piece.rejects + found for piece, found in zip(span.pieces, span.locate(writer.rejects), strict=True)]
         stored = [each for own in rejects for each in sorted(own, key=lambda each: each.byte_offset)]

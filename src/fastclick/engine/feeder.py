@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from fastclick import reading
 from fastclick.engine.books import Books
 from fastclick.engine.pipeline import Pipeline, Rewind
+from fastclick.engine.sorting import Sorting
 from fastclick.engine.spans import Piece, Span
 from fastclick.errors import UsageError
 from fastclick.jobs import Binding
@@ -44,6 +45,7 @@ class Feeder:
         self._progress = progress
         self._span: Span | None = None
         self._add_up = True
+        self._sorting = Sorting(1 if running.atomic or running.dry_run else workers)
         self._records = self._submitted_bytes = 0
         self._due = self._beaten = time.monotonic()
 
@@ -77,11 +79,31 @@ class Feeder:
         if self._span and (self._span.sink is not sink or piece.rereads):
             self.submit()
         if self._span is None:
-            self._span = Span(sink, self._add_up and self.pipeline.can_rewind and not self._running.max_rate)
-        self._span.add(piece)
-        if self._span.is_full(self.block_bytes):
-            self.submit()
+            self._span = Span(sink, self._add_up and self._may_be_long)
+        span = self._span
+        span.add(piece)
+        if span.has_a_block(self.block_bytes):
+            self._begin(span)
+            sorts = self._may_be_long and not span.is_long
+            if sorts and (blocks := self._sorting.blocks_for(span, self.block_bytes, self._spans_left())) > 1:
+                span.sort(blocks, self.block_bytes)
+                self.pipeline.meanwhile(sink.read_keys)
+            if not span.make_room():
+                self.submit()
         self.tick()
+
+    def _begin(self, span: Span) -> None:
+        if not span.sink.has_begun:
+            spans = self._spans_left()
+            self.pipeline.control(span.sink.begin, [(rows * spans, size * spans) for rows, size in span.sizes()])
+
+    @property
+    def _may_be_long(self) -> bool:
+        return self.pipeline.can_rewind and not self._running.max_rate
+
+    def _spans_left(self) -> float:
+        """How many spans like the one in hand the rest of the input has room for, with that one."""
+        return ((self.bytes_total or 0) - self._submitted_bytes) / max(self.bytes_done - self._submitted_bytes, 1)
 
     def submit(self, *, last: bool = False) -> None:
         span, self._span = self._span, None
@@ -97,10 +119,7 @@ class Feeder:
             # Time in which nothing was loaded earns no credit beyond this span's own.
             self._due = max(self._due + records / self._running.max_rate, time.monotonic())
             time.sleep(max(0.0, self._due - time.monotonic()))
-        if not span.sink.has_begun:
-            # As many more spans like this one as the input has room for.
-            spans = ((self.bytes_total or 0) - self._submitted_bytes) / max(self.bytes_done - self._submitted_bytes, 1)
-            self.pipeline.control(span.sink.begin, [(rows * spans, size * spans) for rows, size in span.sizes()])
+        self._begin(span)
         self._submitted_bytes = self.bytes_done
         self.pipeline.submit(span)
 
@@ -112,6 +131,7 @@ class Feeder:
         """Drops what is in hand, and what was believed of the tables."""
         self.discard()
         self._add_up &= not why.by_record
+        self._sorting.pause()
         if why.smaller:
             self.block_bytes = max(self.block_bytes // 4, min(self.block_bytes, SMALLEST_BLOCK))
             self._add_up = False

@@ -59,6 +59,10 @@ class Intake:
         return {entry.id for entry in self._progress.entries} if self._progress else set()
 
     @property
+    def offset(self) -> int:
+        return self._cursor.offset
+
+    @property
     def can_follow(self) -> bool:
         """Without a record, the format is still a guess; and a table that had all of the file takes no more of it."""
         skipped = any(verdict.skip for verdict in self._known.verdicts.values())
@@ -110,7 +114,6 @@ class Intake:
             piece.sightings = self._history.sightings(file, binding, self._progress.entries)
         self.records += piece.records
         self.moves += len(piece.moves)
-        read = (file.source.size or 0) if block.final else block.stored_position
-        feeder.bytes_done = self._item.bytes_before + read
+        feeder.bytes_done = self._item.bytes_before + block.progress_in(file.source)
         if piece.records or piece.moves or piece.sightings:
             feeder.add(sink, piece)

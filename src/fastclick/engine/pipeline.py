@@ -1,10 +1,11 @@
 """Runs spans on several connections, and recovers when one fails: that span and all later ones are redone."""
 
+import threading
 import time
 from collections import deque
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor, wait
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any, TypeVar
 
 from fastclick.engine.attempt import Attempt, Turn
@@ -12,8 +13,9 @@ from fastclick.engine.books import Books
 from fastclick.engine.spans import Span
 from fastclick.errors import DatabaseError, FastclickError
 from fastclick.postgres import runs
-from fastclick.postgres.connection import Backoff, Link, ServerError, Trouble, classify, explain
+from fastclick.postgres.connection import Backoff, Connection, Link, ServerError, Trouble, classify, explain
 from fastclick.postgres.span import one_transaction
+from fastclick.postgres.stretches import SpillError
 
 T = TypeVar("T")
 
@@ -48,6 +50,7 @@ class Pipeline:
         self._pool = ThreadPoolExecutor(workers, "span")
         self._waiting: deque[Span] = deque()
         self._flying: deque[tuple[Attempt, Future[None]]] = deque()
+        self._errand: tuple[Link, threading.Event, Future[None]] | None = None
         self._generation = 0
         self._backoff: Backoff | None = None
         self._restarts = 0  # in a row
@@ -61,6 +64,19 @@ class Pipeline:
         self._waiting.append(span)
         while self._waiting:
             self._step()
+
+    def meanwhile(self, step: Callable[[Connection], bool]) -> None:
+        """Repeats a step on a worker's connection until it says that it is done, or fails, or a span needs to start."""
+        if self._flying or self._control.pinned or self._errand:
+            return
+        stop, link = threading.Event(), self._idle[-1]
+
+        def work() -> None:
+            with suppress(ServerError):
+                while not stop.is_set() and step(link.connection):
+                    pass
+
+        self._errand = link, stop, self._pool.submit(work)
 
     def drain(self) -> None:
         while self._waiting or self._flying:
@@ -131,9 +147,18 @@ class Pipeline:
         rereads = any(piece.rereads for piece in span.pieces)
         return not (alone or rereads) and span.sink is last.span.sink and len(self._flying) < self._workers
 
+    def _end_errand(self) -> None:
+        if self._errand:
+            link, stop, future = self._errand
+            stop.set()
+            while wait([future], timeout=0.2).not_done:
+                link.cancel()
+            self._errand = None
+
     def _start(self, span: Span) -> None:
+        self._end_errand()
         number = self._books.spans + len(self._flying) + 1
-        careful = not span.sink.routable or (self._careful_for > 0 and not span.added_up)
+        careful = not span.sink.routable or (self._careful_for > 0 and not span.is_long)
         durable = not self.can_rewind or number % DURABLE_EVERY == 0
         turn = Turn(self.run, number, self._generation, careful, durable)
         link = self._control if self._control.pinned else self._idle.pop()
@@ -159,6 +184,10 @@ class Pipeline:
 
     def _recover(self, failed: Attempt, error: BaseException) -> None:
         """Leaves the spans that did not commit waiting again, or raises."""
+        if isinstance(error, SpillError):
+            self._recall()
+            self._waiting.clear()
+            raise Rewind
         if not isinstance(error, ServerError):
             raise error
         trouble, span = classify(error), failed.span
@@ -172,10 +201,7 @@ class Pipeline:
         if self._control.pinned and trouble is not Trouble.ROW:
             raise error
 
-        wait([future for _, future in self._flying])
-        attempts = self._take_flying()
-        intact = self._control.pinned or self._settle(attempts)
-        self._waiting.extendleft(each.span for each in reversed(attempts) if each.turn.number > self._books.spans)
+        intact = self._recall()
         if intact and failed.turn.number <= self._books.spans:
             return
         self._restarts += 1
@@ -185,7 +211,7 @@ class Pipeline:
             span.sink.learn_from(error, bool(failed.writer and failed.writer.direct.guessed))
             self._collisions += 1
             refused = not (failed.writer and failed.writer.collided(error)) or self._collisions > MOST_COLLISIONS
-            if refused:
+            if refused and not self._control.call(span.sink.start_screening):
                 # A failed span leaves its rows dead in the table, so each one makes us slower to risk another.
                 self._careful_for, self._care = 1, min(2 * self._care, MOST_CAREFUL_SPANS)
         elif trouble is Trouble.STALE:
@@ -195,10 +221,20 @@ class Pipeline:
             self._backoff.wait(error)
             intact = intact and self._control.call(span.sink.judge)
         smaller = trouble is Trouble.TIMEOUT and self._restarts > 1 and self.can_rewind
-        by_record = refused and span.added_up
-        if trouble is Trouble.STALE or not intact or smaller or by_record:
+        by_record = refused and span.is_long
+        # A connection that keeps breaking may never last for a sorted span.
+        too_long = span.stretches and self._restarts >= RESTARTS_BEFORE_ALONE
+        if trouble is Trouble.STALE or not intact or smaller or by_record or too_long:
             self._waiting.clear()
             raise Rewind(smaller=smaller, by_record=by_record)
+
+    def _recall(self) -> bool:
+        """Lets the spans in flight end, and has those that did not commit wait again. False if others were lost."""
+        wait([future for _, future in self._flying])
+        attempts = self._take_flying()
+        intact = self._control.pinned or self._settle(attempts)
+        self._waiting.extendleft(each.span for each in reversed(attempts) if each.turn.number > self._books.spans)
+        return intact
 
     def wait_for_rivals(self, heads: list[bytes]) -> None:
         """Two runs on one file would only undo each other's work, so the loser waits while the other goes on."""
@@ -229,6 +265,7 @@ class Pipeline:
 
     def _abandon(self) -> list[Attempt]:
         self._waiting.clear()
+        self._end_errand()
         while wait([future for _, future in self._flying], timeout=0.2).not_done:
             for attempt, _ in self._flying:
                 attempt.link.cancel()

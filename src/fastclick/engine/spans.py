@@ -14,6 +14,7 @@ from fastclick.postgres.ledger import Move, Sighting, StoredReject, settings_of
 from fastclick.postgres.routing import Routed
 from fastclick.postgres.sink import Sink
 from fastclick.postgres.span import Reread
+from fastclick.postgres.stretches import Stretches, is_scattered
 from fastclick.reading import Block
 from fastclick.report import FileReport
 from fastclick.tables import Reject, Rows
@@ -21,6 +22,8 @@ from fastclick.tables import Reject, Rows
 # A rollup's span grows until it has this many rows, so that the server sees each key once and not once a block.
 ROLLUP_ROWS = 20_000
 ROLLUP_BYTES = 256 << 20
+# A long span also ends once its rejects and its files' entries take this much memory, by these estimates.
+BOOKS_BYTES, REJECT_BYTES, FILE_BYTES = 2 << 20, 400, 4096
 
 
 @dataclass(frozen=True)
@@ -65,13 +68,16 @@ class Span:
         self.pieces: list[Piece] = []
         self.feeds: list[Feed] = []
         self.size = 0
-        self.added_up = False  # rows no longer belong to single records, so none can be rejected alone
+        self.is_long = False  # rows are added up or sorted across blocks, so no record can be rejected alone
+        self.stretches: Stretches | None = None  # the rows, if they are sorted
         self.bytes_done = 0
         self.bytes_total: int | None = None
         self.most_rejects: int | None = None
         self._may_add_up = add_up and all(sink.groups(each.place) for each in sink.destinations)
         self._parts: list[list[Rows]] = [[] for _ in sink.destinations]
         self._raw_size = 0  # of the pieces that still have their blocks
+        self._books_size = 0
+        self._blocks_to_sort = 0
         self._starts = [0]  # each piece's first record, counting through the span
 
     def add(self, piece: Piece) -> None:
@@ -92,18 +98,38 @@ class Span:
         self.pieces.append(piece)
         self.size += piece.size
         self._raw_size += piece.size
+        self._books_size += FILE_BYTES * piece.final + sum(
+            REJECT_BYTES + len(each.raw or b"") for each in piece.rejects
+        )
 
-    def is_full(self, block_bytes: int) -> bool:
+    def has_a_block(self, block_bytes: int) -> bool:
         # A block ends at a record's boundary, a little short of its nominal size.
-        if self._raw_size < 0.75 * block_bytes:
+        return self._raw_size >= 0.75 * block_bytes
+
+    def gains_by_sorting(self) -> bool:
+        key = self.sink.destinations[0].index_key
+        return self.sink.sorts and is_scattered([self._joined(0).columns[field.index] for field in key])
+
+    def sort(self, blocks: int, block_bytes: int) -> None:
+        """Makes it take so many blocks, of which it has the first, and write them in key order."""
+        self._blocks_to_sort = blocks
+        self.stretches = Stretches(self.sink.lanes[0], self._joined(0), blocks, max(block_bytes // 3, 1))
+
+    def make_room(self) -> bool:
+        """Gets a block's worth of rows out of the way, if it can. False if it takes no more."""
+        if self.stretches:
+            self._spill(self.stretches)
+            self._blocks_to_sort -= 1
+            has_room = self._blocks_to_sort > 0 and not self.stretches.is_full
+        elif self._may_add_up:
+            self._parts = [[self._grouped(place)] for place in range(len(self._parts))]
+            has_room = self.size < ROLLUP_BYTES and sum(len(parts[0].records) for parts in self._parts) < ROLLUP_ROWS
+        else:
             return False
-        if not self._may_add_up:
-            return True
-        self._parts = [[self._grouped(place)] for place in range(len(self._parts))]
-        self.added_up, self._raw_size = True, 0
+        self.is_long, self._raw_size = True, 0
         for piece in self.pieces:
             piece.block = None
-        return self.size >= ROLLUP_BYTES or sum(len(parts[0].records) for parts in self._parts) >= ROLLUP_ROWS
+        return has_room and self._books_size < BOOKS_BYTES
 
     @property
     def records(self) -> int:
@@ -118,6 +144,10 @@ class Span:
         ]
 
     def route(self, careful: bool) -> list[Routed]:
+        """The lanes' rows, unless they are in `stretches`."""
+        if self.stretches:
+            self._spill(self.stretches)
+            return []
         rows = [
             self._grouped(place) if self.sink.groups(place) and not careful else self._joined(place)
             for place in range(len(self._parts))
@@ -145,6 +175,11 @@ class Span:
             )
         return list(merged.values())
 
+    def _spill(self, stretches: Stretches) -> None:
+        if self._parts[0]:
+            stretches.add(self._joined(0))
+            self._parts[0].clear()
+
     def _joined(self, place: int) -> Rows:
         parts = self._parts[place]
         if len(parts) > 1:
@@ -154,7 +189,7 @@ class Span:
 
     def _grouped(self, place: int) -> Rows:
         parts = self._parts[place]
-        if self.added_up and len(parts) == 1:
+        if self.is_long and len(parts) == 1:
             return parts[0]
         columns = group_rows(self.sink.destinations[place].output, [part.columns for part in parts])
         return Rows(columns, np.zeros(len(columns[0]), np.int32))

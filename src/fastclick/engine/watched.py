@@ -86,7 +86,7 @@ class Watched:
 
     @property
     def unread_bytes(self) -> int:
-        read = self.intake.file.reader.stored_position if self.intake else 0
+        read = self.intake.offset if self.intake else 0
         return max(0, (self.source.size or 0) - read) if self.behind else 0
 
     def update(self, status: os.stat_result | None, closed_after: float, writers: Writers) -> None:

@@ -69,7 +69,7 @@ class Run:
                         self._count(block)
                         yield block
                     if self._progress:
-                        read = done + ((source.size or 0) if block.final else block.stored_position)
+                        read = done + block.progress_in(source)
                         self._progress(Progress(source.path, self.report.records, self.report.rejected, read, total))
             except InputError as error:
                 file.status, file.message = "failed", str(error) if self._keep_raw else error.message

@@ -1,6 +1,7 @@
 """Connections, and what the server's errors mean for a load."""
 
 import os
+import socket
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
@@ -88,7 +89,14 @@ def connect(dsn: str | None) -> Connection:
     if "PGCONNECT_TIMEOUT" not in os.environ:
         defaults["connect_timeout"] = 20
     settings: dict[str, Any] = {**defaults, **given, "client_encoding": "UTF8"}
-    return psycopg.connect(autocommit=True, prepare_threshold=None, cursor_factory=psycopg.ClientCursor, **settings)
+    connection = psycopg.connect(
+        autocommit=True, prepare_threshold=None, cursor_factory=psycopg.ClientCursor, **settings
+    )
+    with socket.socket(fileno=os.dup(connection.fileno())) as own, suppress(OSError):
+        # The usual buffer holds a millisecond of the server's work. That of TCP grows by itself.
+        if own.family == socket.AF_UNIX:
+            own.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, 4 << 20)
+    return connection
 
 
 def is_direct(connection: Connection) -> bool:

@@ -3,11 +3,11 @@
 from collections.abc import Sequence
 
 import numpy as np
-from numpy.typing import NDArray
 
 from fastclick import _core
 from fastclick.jobs.frame import valid
-from fastclick.postgres import wire
+from fastclick.postgres import asking, merge, wire
+from fastclick.postgres.asking import Chosen
 from fastclick.postgres.connection import Connection
 from fastclick.postgres.destination import Destination
 from fastclick.postgres.routing import Mask, Routed
@@ -15,25 +15,31 @@ from fastclick.postgres.sink import Sink
 from fastclick.report import OutputCounts
 from fastclick.tables import Rows
 
-Chosen = NDArray[np.int32]
-
 # A question whose answer was of no use is not asked for this many spans.
 SPANS_WITHOUT_ASKING = 7
 # With this share of keys stored, staging all rows costs less than finding the new ones. Fewer rows are no evidence.
 MOSTLY_STORED, FEWEST_ROWS = 0.7, 1000
 # Up to this share of rows whose keys may be stored are staged without asking whether they are.
 FEW_SUSPECTS = 0.03
+_NONE = np.empty(0, np.int32)
 
 
-class DirectCopy:
+class DirectCopy(wire.Copy):
     def __init__(self, connection: Connection, sink: Sink, counts: Sequence[OutputCounts]) -> None:
+        super().__init__(connection)
         self.guessed = False  # took keys for new without asking about each
-        self._connection = connection
         self._sink = sink
         self._counts = counts
 
-    def copy_new(self, routed: Routed, masks: Sequence[Mask]) -> list[Mask]:
-        """Copies those of the masks' rows that can collide with nothing, and returns the others."""
+    def _to_ask(self) -> Connection:
+        self.close()
+        return self._connection
+
+    def copy_new(self, routed: Routed, masks: Sequence[Mask], scattered: bool = False) -> list[Mask]:
+        """Copies those of the masks' rows that can collide with nothing, and returns the others.
+
+        `scattered`: the keys are known to lie among stored ones, now or soon.
+        """
         lane, left = routed.lane, list(masks)
         root, rows = lane.roots[0], routed.rows[0]
         if not root.key:
@@ -43,12 +49,13 @@ class DirectCopy:
 
         first = masks[0] & (routed.rounds[0] == 0)
         candidates = first & _copyable(root, rows)
-        new = self._without_stored(routed, candidates)
-        if new is None:
+        if (known := self._sort_out(routed, candidates, scattered)) is None:
             return left
+        new, stored = known
         left[0] = self._copy(routed, 0, masks[0], new)
         if root.output.mode == "merge" and root.on_conflict == "skip" and len(lane.members) == 1 and root.plain:
-            idle = left[0] & (candidates | ~first)
+            idle = left[0] & ~first
+            idle[stored] = True
             self._counts[root.place].unchanged += int(idle.sum())
             left[0] &= ~idle
         for i, (child, parent) in enumerate(lane.children, len(lane.roots)):
@@ -57,8 +64,11 @@ class DirectCopy:
                 left[i] = self._copy(routed, i, masks[i], fresh & _copyable(child, routed.rows[i]))
         return left
 
-    def _without_stored(self, routed: Routed, candidates: Mask) -> Mask | None:
-        """Those of the first root's candidates whose keys the table lacks; None when it is not worth asking."""
+    def _sort_out(self, routed: Routed, candidates: Mask, scattered: bool) -> tuple[Mask, Chosen] | None:
+        """Of the first root's candidates, the new ones and the stored ones; None when it is not worth asking.
+
+        A few may be in neither: only staging will tell what they are.
+        """
         destination, rows = routed.lane.roots[0], routed.rows[0]
         hints = self._sink.hints[destination.place]
         key_filter = hints.key_filter  # another worker may drop it meanwhile
@@ -69,24 +79,23 @@ class DirectCopy:
         if hints.spans_without_keys > 0:
             hints.spans_without_keys -= 1
             return None
-        if self._is_past_stored(routed, candidates):
-            return candidates
+        if not scattered and self._is_past_stored(routed, candidates):
+            return candidates, _NONE
         if suspects is None:
             suspects = candidates
             if key_filter:
-                key_filter.read_more(self._connection)
+                key_filter.read_more(self._to_ask())
         else:
             self.guessed = True
             suspects &= candidates
             if np.count_nonzero(suspects) <= FEW_SUSPECTS * count:
-                return candidates & ~suspects
-        chosen = routed.by_key(0, suspects)
-        stored = chosen[self._find_stored(destination, rows, chosen)]
+                return candidates & ~suspects, _NONE
+        stored = self._find_stored(destination, rows, routed.by_key(0, suspects))
         if len(stored) > MOSTLY_STORED * max(count, FEWEST_ROWS) and destination.updates:
             hints.spans_without_keys = SPANS_WITHOUT_ASKING
         new = candidates.copy()
         new[stored] = False
-        return new
+        return new, stored
 
     def _is_past_stored(self, routed: Routed, candidates: Mask) -> bool:
         """Whether no stored key lies in the candidates' range, as with increasing ids."""
@@ -96,36 +105,29 @@ class DirectCopy:
             hints.spans_without_range -= 1
             return False
         if self._any_between(destination, routed.rows[0], routed.by_key(0, candidates)[[0, -1]]):
-            hints.overlaps, hints.misses = hints.overlaps + 1, 0
-            hints.spans_without_range = SPANS_WITHOUT_ASKING if hints.overlaps > 2 else 0
+            hints.streak = min(hints.streak, 0) - 1
+            hints.spans_without_range = SPANS_WITHOUT_ASKING if hints.streak < -2 else 0
             return False
-        self.guessed, hints.overlaps, hints.misses = True, 0, hints.misses + 1
-        if hints.misses > SPANS_WITHOUT_ASKING:
+        self.guessed, hints.streak = True, max(hints.streak, 0) + 1
+        if hints.streak > SPANS_WITHOUT_ASKING:
             hints.key_filter = None  # ranges serve, at less cost
         return True
 
     def _any_between(self, destination: Destination, rows: Rows, ends: Chosen) -> bool:
         """The ends are bytewise, and the column's collation may order otherwise. If that hides a stored key, the unique
         index fails the span, and ranges are not trusted again."""
-        low, high = (", ".join(f"({array})[{end}]" for array in _arrays(destination)) for end in (1, 2))
-        names = ", ".join(field.name for field in destination.index_key)
+        key = destination.index_key
+        low, high = (", ".join(f"({array})[{end}]" for array in asking.arrays(key)) for end in (1, 2))
+        names = ", ".join(field.name for field in key)
         query = (
             f"SELECT EXISTS (SELECT FROM {destination.relation.name} t"
             f" WHERE ({names}) BETWEEN ({low}) AND ({high}){self._sink.bounds(destination, rows)})"
         )
-        return bool(wire.ask(self._connection, query, _encode_keys(destination, rows, ends))[0])
+        return bool(wire.ask(self._to_ask(), query, asking.encode(key, rows, ends))[0])
 
-    def _find_stored(self, destination: Destination, rows: Rows, chosen: Chosen) -> NDArray[np.int32]:
-        """Positions in `chosen`. OFFSET 0 keeps it one index probe a key, whatever the statistics say."""
-        key = destination.index_key
-        match = " AND ".join(f"t.{field.name} = k.{field.staged}" for field in key)
-        query = (
-            "SELECT coalesce(string_agg(int4send(n::int - 1), ''), '')"
-            f" FROM unnest({', '.join(_arrays(destination))}) WITH ORDINALITY k({', '.join(f.staged for f in key)}, n)"
-            f" WHERE EXISTS (SELECT FROM {destination.relation.name} t"
-            f" WHERE {match}{self._sink.bounds(destination, rows)} OFFSET 0)"
-        )
-        return np.frombuffer(wire.ask(self._connection, query, _encode_keys(destination, rows, chosen))[0], ">i4")
+    def _find_stored(self, destination: Destination, rows: Rows, chosen: Chosen) -> Chosen:
+        stored = merge.stored(destination.within(self._sink.bounds(destination, rows)))
+        return asking.select_rows(self._to_ask(), destination.index_key, rows, chosen, stored)
 
     def _copy(self, routed: Routed, member: int, wanted: Mask, copied: Mask) -> Mask:
         """Returns the wanted rows that it did not copy."""
@@ -139,14 +141,13 @@ class DirectCopy:
             if not (field.as_text or column.null_count == len(column)) or (field.fill and not field.attribute.default)
         ]
         chosen = routed.in_writing_order(member, copied)
-        wire.copy(
-            self._connection,
-            f"{destination.relation.name} ({', '.join(field.name for field in fields)})",
+        tuples = _core.CopyEncoder(
             [rows.columns[field.index] for field in fields],
             [field.wire_type for field in fields],
             chosen,
             [field.fill for field in fields],
         )
+        self.send(f"{destination.relation.name} ({', '.join(field.name for field in fields)})", tuples)
         self._counts[destination.place].inserted += len(chosen)
         return wanted & ~copied
 
@@ -162,11 +163,3 @@ def _copyable(destination: Destination, rows: Rows) -> Mask:
         elif field.varying_default and column.null_count and not left_out:
             able &= valid(column)
     return able
-
-
-def _arrays(destination: Destination) -> list[str]:
-    return [f"${i + 1}::{field.attribute.bare_type}[]" for i, field in enumerate(destination.index_key)]
-
-
-def _encode_keys(destination: Destination, rows: Rows, chosen: Chosen) -> list[bytes]:
-    return [_core.encode_array(rows.columns[field.index], field.wire_type, chosen) for field in destination.index_key]

@@ -15,13 +15,13 @@ from numpy.typing import NDArray
 from fastclick import _core
 from fastclick.plan import Pick, Spelling
 from fastclick.postgres import wire
-from fastclick.postgres.connection import Connection, one
+from fastclick.postgres.connection import Connection, ServerError, one
 from fastclick.postgres.destination import Destination
 
 Hashes = NDArray[np.uint64]
 
-# 8 MiB. It wrongly suspects one key in 200 when it holds four million, and a third of them at twenty million.
-WORD_BITS = 20
+# It wrongly suspects one key in 200 when it holds four million, and a third of them at twenty million.
+FILTER_BYTES = 8 << 20
 FEWEST_ROWS = 100_000
 LARGEST_TABLE_BYTES = 8 << 30
 # The table may be this many times the size of what is loaded.
@@ -33,7 +33,7 @@ PAGES_PER_READ, READS_PER_SPAN = 512, 8
 class KeyFilter:
     def __init__(self, destination: Destination, pages: int) -> None:
         self._destination = destination
-        self._words = np.zeros(1 << WORD_BITS, np.uint64)
+        self._filter = _core.HashFilter(FILTER_BYTES)
         self._lock = threading.Lock()
         self._unread = list(range(0, pages, PAGES_PER_READ))
         self._unfinished = len(self._unread)
@@ -53,19 +53,25 @@ class KeyFilter:
 
     def admit(self, hashes: Hashes) -> NDArray[np.bool_] | None:
         """Adds a span's keys, and tells which may have been there already; None while the table is not all read."""
-        words, bits = _places(hashes)
         with self._lock:
-            suspects = None if self._unfinished else self._words[words] & bits == bits
-            np.bitwise_or.at(self._words, words, bits)
+            suspects = None if self._unfinished else self._filter.may_hold(hashes)
+            self._filter.add(hashes)
         return suspects
 
-    def read_more(self, connection: Connection) -> None:
+    def read_more(self, connection: Connection) -> bool:
+        """False if nothing was left."""
         with self._lock:
             firsts, self._unread = self._unread[:READS_PER_SPAN], self._unread[READS_PER_SPAN:]
-        for first in firsts:
-            self.admit(_core.hash_keys(self._read(connection, first)))
+        try:
+            for first in firsts:
+                self.admit(_core.hash_keys(self._read(connection, first)))
+        except ServerError:
+            with self._lock:
+                self._unread += firsts
+            raise
         with self._lock:
             self._unfinished -= len(firsts)
+        return bool(firsts)
 
     def _read(self, connection: Connection, first: int) -> list[pa.Array]:
         """The keys on a stretch of pages. Each column comes as one text, so that no row costs a Python object."""
@@ -91,11 +97,3 @@ def _split(text: bytes, count: int) -> pa.Array:
     return pa.Array.from_buffers(
         pa.utf8(), count, [None, pa.py_buffer(offsets), pa.py_buffer(text.replace(b"\0", b""))]
     )
-
-
-def _places(hashes: Hashes) -> tuple[NDArray[np.intp], Hashes]:
-    """Four bits of one word for each key, so that a key costs one cache miss."""
-    bits = np.zeros(len(hashes), np.uint64)
-    for shift in (0, 6, 12, 18):
-        bits |= np.uint64(1) << (hashes >> np.uint64(shift) & np.uint64(63))
-    return (hashes >> np.uint64(64 - WORD_BITS)).astype(np.intp), bits

@@ -34,17 +34,17 @@ def round_statements(destination: Destination, children: Sequence[Destination], 
         ]
     statements = []
     if not destination.inserts:
-        statements += _refuse(destination, f"NOT {_stored(destination)}", "no stored row has this key")
+        statements += _refuse(destination, f"NOT {stored(destination)}", "no stored row has this key")
     if destination.on_conflict == "reject":
-        statements += _refuse(destination, _stored(destination), "a stored row has this key")
+        statements += _refuse(destination, stored(destination), "a stored row has this key")
     if destination.defers:
         clash = "true" if children else _contradicts(destination)
         reason = "the stored row has other values, which may be newer: retry with --newest or --overwrite"
-        statements += _refuse(destination, _stored(destination, clash), reason)
+        statements += _refuse(destination, stored(destination, clash), reason)
     if destination.on_conflict == "skip" and children:
-        statements.append(_set_aside(destination, children, _stored(destination)))
+        statements.append(_set_aside(destination, children, stored(destination)))
     if destination.newest and destination.updates:
-        statements.append(_set_aside(destination, children, _stored(destination, _older(destination.newest))))
+        statements.append(_set_aside(destination, children, stored(destination, _older(destination.newest))))
         statements.append(_count(destination, "superseded"))
     for child in children:
         statements += [_delete_leftovers(destination, child), _count(child, "deleted")]
@@ -90,6 +90,12 @@ def stage(destination: Destination) -> str:
     return f"pg_temp.{destination.stage}"
 
 
+def stored(destination: Destination, condition: str = "true") -> str:
+    # OFFSET 0 keeps this one index probe a row, whatever the planner believes about a table that is growing fast.
+    match = _match(destination.key) + destination.bounds
+    return f"EXISTS (SELECT FROM {destination.relation.name} t WHERE {match} AND {condition} OFFSET 0)"
+
+
 def _apply(destination: Destination, folded: bool) -> str:
     """Updates and inserts under one snapshot: a key that a rival adds meanwhile is an error, never passed over."""
     steps = [f"s AS MATERIALIZED {_folded(destination) if folded else _source(destination)}"]
@@ -98,7 +104,7 @@ def _apply(destination: Destination, folded: bool) -> str:
         steps.append(f"changed AS ({update} RETURNING 1)")
         updated = "(SELECT count(*) FROM changed)"
     if destination.inserts:
-        condition = "true" if destination.on_conflict == "reject" else f"NOT {_stored(destination)}"
+        condition = "true" if destination.on_conflict == "reject" else f"NOT {stored(destination)}"
         steps.append(f"added AS ({_insert(destination, 's', condition)} RETURNING 1)")
         inserted = "(SELECT count(*) FROM added)"
     statements = [
@@ -178,37 +184,35 @@ def _update(destination: Destination) -> str | None:
 
 def _merged(destination: Destination, field: Field) -> str:
     """What a column holds after a record has been applied to a stored row."""
-    stored, given = f"t.{field.name}", field.value()
+    kept, given = f"t.{field.name}", field.value()
     if destination.output.mode == "sum":
         between = f" || {literal(field.column.join)}::text" if field.column.join is not None else ""
         return {
-            "count": f"coalesce({stored} + {given}, {stored}, {given})",
-            "sum": f"coalesce({stored} + {given}, {stored}, {given})",
-            "min": f"least({stored}, {given})",
-            "max": f"greatest({stored}, {given})",
-            "list": f"coalesce({stored}{between} || {given}, {stored}, {given})",
-            None: f"coalesce({stored}, {given})",
+            "count": f"coalesce({kept} + {given}, {kept}, {given})",
+            "sum": f"coalesce({kept} + {given}, {kept}, {given})",
+            "min": f"least({kept}, {given})",
+            "max": f"greatest({kept}, {given})",
+            "list": f"coalesce({kept}{between} || {given}, {kept}, {given})",
+            None: f"coalesce({kept}, {given})",
         }[field.column.combine]
     if destination.on_conflict == "replace" and not field.varying_default:
         return field.value_or_default
     if field.column.name == destination.output.rest:
-        return f"coalesce(({stored}::jsonb || {given}::jsonb)::{field.attribute.bare_type}, {given}, {stored})"
-    return f"coalesce({given}, {stored})"
+        return f"coalesce(({kept}::jsonb || {given}::jsonb)::{field.attribute.bare_type}, {given}, {kept})"
+    return f"coalesce({given}, {kept})"
 
 
 def _contradicts(destination: Destination) -> str:
     """Whether applying a record would change anything but NULLs and defaults."""
     tests = []
     for field in destination.fields:
-        stored, merged = f"t.{field.name}", _merged(destination, field)
+        kept, merged = f"t.{field.name}", _merged(destination, field)
         if field.column.name == destination.output.rest:
-            tests.append(
-                f"{stored} IS NOT NULL AND ({merged}::jsonb || {stored}::jsonb) IS DISTINCT FROM {merged}::jsonb"
-            )
+            tests.append(f"{kept} IS NOT NULL AND ({merged}::jsonb || {kept}::jsonb) IS DISTINCT FROM {merged}::jsonb")
         elif field not in destination.key:
             others = [merged, field.default] if field.default and not field.varying_default else [merged]
-            differs = (f"{field.comparable(stored)} IS DISTINCT FROM {field.comparable(other)}" for other in others)
-            tests.append(f"{stored} IS NOT NULL AND {' AND '.join(differs)}")
+            differs = (f"{field.comparable(kept)} IS DISTINCT FROM {field.comparable(other)}" for other in others)
+            tests.append(f"{kept} IS NOT NULL AND {' AND '.join(differs)}")
     return f"({' OR '.join(tests) or 'false'})"
 
 
@@ -246,12 +250,6 @@ def _delete_leftovers(parent: Destination, child: Destination) -> str:
 
 def _match(key: Sequence[Field], alias: str = "s") -> str:
     return " AND ".join(f"t.{field.name} = {field.value(alias)}" for field in key)
-
-
-def _stored(destination: Destination, condition: str = "true") -> str:
-    # OFFSET 0 keeps this one index probe a row, whatever the planner believes about a table that is growing fast.
-    match = _match(destination.key) + destination.bounds
-    return f"EXISTS (SELECT FROM {destination.relation.name} t WHERE {match} AND {condition} OFFSET 0)"
 
 
 def _older(newest: Field) -> str:

@@ -4,9 +4,9 @@ No key occurs twice in a round, and a key's rounds follow input order. So applyi
 what applying the records one by one would.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 import pyarrow as pa
@@ -18,6 +18,8 @@ from fastclick.postgres.wire import int4_array
 from fastclick.tables import Rows
 
 Mask = NDArray[np.bool_]
+# Tells, by their hashes, which keys a span may have.
+KeyTest = Callable[[NDArray[np.uint64]], Mask]
 
 
 @dataclass(frozen=True)
@@ -64,12 +66,17 @@ class Routed:
     def hashes(self) -> list[NDArray[np.uint64]]:
         return [_core.hash_keys(keys) for keys in self._keys] if self._key else []
 
-    def shared_with(self, earlier: Sequence["Routed"]) -> list[Mask]:
-        """The rows whose keys also occur in earlier spans."""
-        among = [hashes for other in earlier for hashes in other.hashes]
-        if not among:
-            return [np.zeros(len(rows.records), bool) for rows in self.rows]
-        return [_core.find_hashes(hashes, among) for hashes in self.hashes]
+    @property
+    def key_test(self) -> KeyTest:
+        return partial(_core.find_hashes, among=self.hashes)
+
+    def shared_with(self, earlier: Sequence[KeyTest]) -> list[Mask]:
+        """The rows whose keys may also occur in earlier spans."""
+        shared = [np.zeros(len(rows.records), bool) for rows in self.rows]
+        for may_have in earlier:
+            for mask, hashes in zip(shared, self.hashes, strict=False):
+                mask |= may_have(hashes)
+        return shared
 
     def by_key(self, member: int, mask: Mask) -> NDArray[np.int32]:
         """A member's rows within a mask, in the order of its index."""

@@ -13,16 +13,19 @@ from fastclick.postgres.destination import Destination
 from fastclick.postgres.key_filter import KeyFilter
 from fastclick.postgres.partitions import Partitions
 from fastclick.postgres.routing import find_lanes
+from fastclick.postgres.screen import Screen
 from fastclick.postgres.targets import Target
 from fastclick.tables import Output, Rows
+
+# After the server has refused a row, so many spans in a row must be free of suspects for screening to stop.
+SPANS_SCREENED = 64
 
 
 @dataclass
 class Hints:
     """What is known of one output's stored keys, and which questions about them have lately been of no use."""
 
-    overlaps: int = 0  # times in a row that stored keys lay within a span's range
-    misses: int = 0  # and that none did
+    streak: int = 0  # times in a row that no stored key lay within a span's range; below zero, that some did
     spans_without_range: int = 0
     spans_without_keys: int = 0
     key_filter: KeyFilter | None = None
@@ -76,6 +79,8 @@ class Sink:
         self.hints = [Hints() for _ in outputs]
         self.good_records = 0 if self.routable else 1 << 30
         self.has_written = False
+        self.spans_to_screen = 0
+        self.screen: Screen | None = None
 
     def judge(self, connection: Connection) -> bool:
         """Checks the tables' history; true if it is as last seen."""
@@ -113,12 +118,36 @@ class Sink:
             self.hints[root.place].key_filter = KeyFilter.if_worthwhile(connection, root, *sizes[root.place])
         self.has_begun = True
 
+    def read_keys(self, connection: Connection) -> bool:
+        """Goes on filling the key filter, if there is one. False once it is done."""
+        return any(hints.key_filter and hints.key_filter.read_more(connection) for hints in self.hints)
+
     def learn_from(self, error: ServerError, guessed: bool) -> None:
         """Takes note of a row that failed a span which was written the fast way."""
         self.good_records = 0
         if guessed and error.sqlstate == "23505":
             self.may_guess = False
             self.hints = [Hints() for _ in self.hints]
+
+    def start_screening(self, connection: Connection) -> bool:
+        """After a refusal. False if that is no remedy, or is under way and has not helped."""
+        if self.spans_to_screen > 0 or not self._is_single:
+            return False
+        self.screen = self.screen or Screen.if_possible(connection, self.destinations[0])
+        self.spans_to_screen = SPANS_SCREENED if self.screen else 0
+        return self.screen is not None
+
+    @property
+    def _is_single(self) -> bool:
+        return len(self.destinations) == 1 and self.routable and not self.groups(0)
+
+    @property
+    def sorts(self) -> bool:
+        """Whether many blocks' rows may be written in key order, which loses track of their records."""
+        destination = self.destinations[0]
+        packs = not any(field.wire_type.element for field in destination.fields)
+        silent = not (destination.refuses or destination.order_shows or self.spans_to_screen > 0)
+        return self._is_single and destination.output.mode == "merge" and packs and silent
 
     def groups(self, place: int) -> bool:
         """Whether an output's rows may be added up before they are sent, which loses track of their records."""

@@ -7,6 +7,7 @@ import numpy as np
 import psycopg
 from numpy.typing import NDArray
 
+from fastclick import _core
 from fastclick.postgres import merge, program, wire
 from fastclick.postgres.connection import Connection, Trouble, classify, transaction
 from fastclick.postgres.destination import Destination
@@ -58,7 +59,8 @@ class Staging:
         if len(chosen):
             about = [wire.int4_array(each) for each in (np.arange(len(rounds)), rows.records, rounds, solo)]
             types = [*[INT4] * len(about), *(field.wire_type for field in destination.fields)]
-            wire.copy(self._connection, merge.stage(destination), [*about, *rows.columns], types, chosen)
+            with wire.Copy(self._connection) as copy:
+                copy.send(merge.stage(destination), _core.CopyEncoder([*about, *rows.columns], types, chosen))
 
     def fill_carefully(self, staged: Staged) -> list[Refusal]:
         """Bisects for values that not even staging takes, such as text that the server's encoding lacks."""

@@ -1,6 +1,7 @@
 """Sends Arrow columns to the server in its binary form."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 from typing import Any
 
 import numpy as np
@@ -15,8 +16,9 @@ from fastclick.plan import Pick, Spelling
 from fastclick.postgres.connection import Connection, literal
 from fastclick.types import ColumnType
 
-# Around the only field of a COPY stream: the header, a field count and a length; the trailer.
-_PAYLOAD = slice(19 + 2 + 4, -2)
+HEADER, TRAILER = b"PGCOPY\n\xff\r\n\0" + bytes(8), b"\xff\xff"
+# A tuple's only field follows a field count and a length.
+_PAYLOAD = slice(2 + 4, None)
 
 
 class _Encoded(bytes):
@@ -39,20 +41,35 @@ def ask(connection: Connection, query: str, encoded: Sequence[bytes] = ()) -> tu
         return cursor.execute(query, [_Encoded(each) for each in encoded], binary=True).fetchall()[0]
 
 
-def copy(
-    connection: Connection,
-    table: str,
-    columns: Sequence[pa.Array],
-    types: Sequence[ColumnType],
-    rows: NDArray[np.int32],
-    fills: Sequence[bytes | None] | None = None,
-) -> None:
-    cursor = connection.cursor()
-    # What libpq cannot send at once it moves within its buffer, again and again, so none is left to pile up there.
-    writer = LibpqWriter(cursor, flush_threshold=1)
-    with cursor.copy(f"COPY {table} FROM STDIN (FORMAT binary)", writer=writer) as stream:
-        for chunk in _core.CopyEncoder(columns, types, rows, fills):
-            stream.write(chunk)
+class Copy(ExitStack):
+    """Goes on with one COPY for as long as the table is the same. Until `close`, the connection can do nothing else.
+
+    Starting a COPY costs the server as much as 500 rows do, and at its end the server has run out of work.
+    """
+
+    def __init__(self, connection: Connection) -> None:
+        super().__init__()
+        self._connection = connection
+        self._streams: dict[str, psycopg.Copy] = {}  # the open one, if any
+
+    def send(self, table: str, tuples: _core.CopyEncoder) -> None:
+        """`table` may have a list of columns."""
+        if table not in self._streams:
+            self.close()
+            self.callback(self._streams.clear)
+            self._streams[table] = self.enter_context(self._stream(table))
+        for chunk in tuples:
+            self._streams[table].write(chunk)
+
+    @contextmanager
+    def _stream(self, table: str) -> Iterator[psycopg.Copy]:
+        cursor = self._connection.cursor()
+        # What libpq cannot send at once it moves within its buffer, again and again, so none is left to pile up there.
+        writer = LibpqWriter(cursor, flush_threshold=1)
+        with cursor.copy(f"COPY {table} FROM STDIN (FORMAT binary)", writer=writer) as stream:
+            stream.write(HEADER)
+            yield stream
+            stream.write(TRAILER)
 
 
 def travels_as_text(type: ColumnType) -> bool:

@@ -1,6 +1,6 @@
 """Writes a span's rows inside a transaction that someone else owns: by direct COPY, or through staging."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 
 import numpy as np
 
@@ -8,14 +8,18 @@ from fastclick.errors import DatabaseError
 from fastclick.postgres import merge, privileges, program
 from fastclick.postgres.connection import Connection, ServerError
 from fastclick.postgres.direct import DirectCopy
-from fastclick.postgres.routing import Mask, Routed
-from fastclick.postgres.sink import Sink
+from fastclick.postgres.routing import KeyTest, Mask, Routed
+from fastclick.postgres.sink import SPANS_SCREENED, Sink
 from fastclick.postgres.staging import Refusal, Staged, Staging
+from fastclick.postgres.stretches import Stretches
 from fastclick.report import OutputCounts
 from fastclick.tables import Reject, Rows
 
 # Fewer rows are not worth a pass of their own: setting up and planning one costs as much as merging this many.
 FEW_ROWS = 300
+# The rows that a stretch has left to merge wait for those of other stretches, unless they are this share of it.
+MANY_LEFT = 0.25
+GOLDEN_SHARE = 0.382  # steps of this much around a circle keep any few in a row far apart
 # Up to this many rounds, scanning the staging table for each beats indexing it.
 ROUNDS_WITHOUT_INDEX = 8
 NOT_NULL_VIOLATION, UNIQUE_VIOLATION = "23502", "23505"
@@ -32,10 +36,19 @@ class Writer:
         self._records = records
         self._staging = Staging(connection, lasting=sink.direct, used_before=nested)
 
-    def write(self, lanes: Sequence[Routed], held: Sequence[Sequence[Mask]], wait: Callable[[], None]) -> None:
-        """Writes the fast way, the held rows only after `wait`. A row that the server refuses fails the transaction."""
-        left = [self.direct.copy_new(lane, [~mask for mask in masks]) for lane, masks in zip(lanes, held, strict=True)]
-        if _count(held):
+    def write(self, lanes: Sequence[Routed], earlier: Sequence[Sequence[KeyTest]], wait: Callable[[], None]) -> None:
+        """Writes the fast way. Rows whose keys are in `earlier` spans, lane by lane, are held until after `wait`.
+
+        A row that the server refuses fails the transaction, unless screening has made it a suspect.
+        """
+        held = [lane.shared_with(tests) for lane, tests in zip(lanes, earlier, strict=True)]
+        waits, free = _count(held), [[~mask for mask in masks] for masks in held]
+        if (suspects := self._screen(lanes[0])) is not None:
+            held[0][0] &= ~suspects
+            free[0][0] &= ~suspects
+        with self.direct:
+            left = [self.direct.copy_new(lane, masks) for lane, masks in zip(lanes, free, strict=True)]
+        if waits:
             if _count(left) >= FEW_ROWS:
                 self._merge(lanes, left)
                 left = [[np.zeros_like(mask) for mask in masks] for masks in left]
@@ -43,6 +56,51 @@ class Writer:
             # An earlier span has had their keys, so they are nearly all stored by now.
             left = [list(map(np.logical_or, *pair)) for pair in zip(left, held, strict=True)]
         self._merge(lanes, left)
+        if suspects is not None:
+            self._try_suspects(lanes[0], suspects)
+
+    def write_in_key_order(
+        self, stretches: Stretches, number: int, earlier: Sequence[KeyTest], wait: Callable[[], None]
+    ) -> None:
+        """The same for a long span. No key is in two stretches, so what one leaves can follow the next."""
+        lefts, helds = [], []
+        # Spans that went through the index side by side would queue for each of its pages.
+        with self.direct:
+            for routed in stretches.in_key_order(start=number * GOLDEN_SHARE % 1):
+                (held,) = routed.shared_with(earlier)
+                (left,) = self.direct.copy_new(routed, [~held], scattered=True)
+                if np.count_nonzero(left) > MANY_LEFT * len(left):
+                    self.direct.close()
+                    self._merge([routed], [[left]])
+                else:
+                    lefts.append(stretches.put_aside(routed, left))
+                if held.any():
+                    helds.append(stretches.put_aside(routed, held))
+                del routed  # before the next is read
+        self._merge_each(stretches.take_up(lefts))
+        if helds:
+            wait()
+            self._merge_each(stretches.take_up(helds))
+
+    def _merge_each(self, parts: Iterable[Routed]) -> None:
+        for routed in parts:
+            self._merge([routed], [[np.ones(len(routed.rows[0].records), bool)]])
+
+    def _screen(self, routed: Routed) -> Mask | None:
+        sink = self._sink
+        if sink.spans_to_screen <= 0 or sink.screen is None:
+            return None
+        suspects = sink.screen.suspects(self._connection, routed)
+        sink.spans_to_screen = SPANS_SCREENED if suspects.any() else sink.spans_to_screen - 1
+        return suspects if suspects.any() else None
+
+    def _try_suspects(self, routed: Routed, suspects: Mask) -> None:
+        """No row with another key bears on them, so they need not be in their place, nor their span alone."""
+        rows, chosen = routed.rows[0], np.flatnonzero(suspects).astype(np.int32)
+        renumbered = Rows(rows.columns, np.cumsum(suspects, dtype=np.int32) - 1)
+        staged = [Staged(routed.lane.roots[0], renumbered, chosen, routed.rounds[0], suspects)]
+        self._tally(staged, *self._run_carefully(staged, len(chosen), good=0))
+        self.rejects = [each._replace(record=int(rows.records[chosen[each.record]])) for each in self.rejects]
 
     def _merge(self, lanes: Sequence[Routed], wanted: Sequence[Sequence[Mask]]) -> None:
         staged: list[Staged] = []
@@ -81,21 +139,22 @@ class Writer:
         for routed in lanes:
             if key_filter := sink.hints[routed.lane.roots[0].place].key_filter:
                 key_filter.admit(routed.hashes[0])
+        suspects = self._screen(lanes[0])
+        counts, refusals = self._run_carefully(staged, self._records, sink.good_records)
+        failed = [each.record for each in refusals if each.state != merge.OWN_REFUSAL or not solo[each.record]]
+        self.met_errors = bool(set(failed).difference(() if suspects is None else lanes[0].rows[0].records[suspects]))
+        sink.good_records = self._records - max(failed) if failed else sink.good_records + self._records
+        self._tally(staged, counts, refusals)
+
+    def _run_carefully(self, staged: Sequence[Staged], records: int, good: int) -> tuple[list[int], list[Refusal]]:
+        sink = self._sink
         self._staging.clear(sink.destinations, refusals=True)
         refusals = [refusal for each in staged for refusal in self._staging.fill_carefully(each)]
         if refusals:
             self._staging.withdraw(sink.destinations, [refusal.record for refusal in refusals])
-        block = program.carefully(sink.lanes, self._bounds(staged), self._records, sink.good_records)
+        block = program.carefully(sink.lanes, self._bounds(staged), records, good)
         counts = self._staging.run(block, [(destination, "record") for destination in sink.destinations])
-        refusals += self._staging.refusals()
-        failed = [each.record for each in refusals if each.state != merge.OWN_REFUSAL or not solo[each.record]]
-        self.met_errors = bool(failed)
-        sink.good_records = self._records - max(failed) if failed else sink.good_records + self._records
-        self._tally(staged, counts, refusals)
-        if not sink.has_written and len(refusals) >= 10 and not any(any(vars(each).values()) for each in self.counts):
-            first = refusals[0]
-            if all((refusal.state, refusal.subject) == (NOT_NULL_VIOLATION, first.subject) for refusal in refusals):
-                raise DatabaseError(f"no record has a value for the column {first.subject}, which needs one: use --map")
+        return counts, refusals + self._staging.refusals()
 
     def retract(self, all_rows: Sequence[Rows]) -> None:
         """Takes back the rows of a record that was loaded cut off."""
@@ -139,6 +198,11 @@ class Writer:
             # A record without the time of a partitioned key can update several rows.
             step.unchanged = max(0, written - step.inserted - step.updated - step.superseded)
             self.counts[place].add(step)
+        wrote = self._sink.has_written or any(any(vars(each).values()) for each in self.counts)
+        if not wrote and len(refusals) >= 10:
+            first = refusals[0]
+            if all((refusal.state, refusal.subject) == (NOT_NULL_VIOLATION, first.subject) for refusal in refusals):
+                raise DatabaseError(f"no record has a value for the column {first.subject}, which needs one: use --map")
 
 
 def _count(masks: Sequence[Sequence[Mask]]) -> int:

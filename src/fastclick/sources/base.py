@@ -11,11 +11,7 @@ class Reader(ABC):
     """A cursor in a source's content. Views stay valid for as long as they are held, also after `close`."""
 
     compressed = False
-
-    @property
-    @abstractmethod
-    def stored_position(self) -> int:
-        """Stored bytes read so far, for progress."""
+    stored_share = 1.0  # of the content so far, how large it is as stored: tells how much is still to come
 
     @abstractmethod
     def peek(self, size: int) -> memoryview:

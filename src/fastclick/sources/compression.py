@@ -33,13 +33,16 @@ def detect(head: bytes) -> str | None:
     return found.lastgroup if found else None
 
 
-def inflate(kind: str, pieces: Iterator[bytes], most: int) -> Iterator[bytes]:
+def sliced(pieces: Iterator[bytes]) -> Iterator[bytes]:
+    return (piece[at : at + FEED_BYTES] for piece in pieces for at in range(0, len(piece), FEED_BYTES))
+
+
+def inflate(kind: str, slices: Iterator[bytes], most: int) -> Iterator[bytes]:
     """Yields the content of every member, `most` bytes at a time or fewer.
 
     The standard library's file classes will not do: they take a damaged later member for the end of the file.
     """
     start, failure = _library(kind)
-    slices = (piece[at : at + FEED_BYTES] for piece in pieces for at in range(0, len(piece), FEED_BYTES))
     try:
         for data in slices:
             while data := data.lstrip(b"\0"):  # members may be padded

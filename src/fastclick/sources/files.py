@@ -81,10 +81,6 @@ class FileReader(Reader):
         self._start = 0  # of the window
         self._window = memoryview(b"")
 
-    @property
-    def stored_position(self) -> int:
-        return self._cursor
-
     def peek(self, size: int) -> memoryview:
         size = max(0, min(size, self._file.size - self._cursor))
         if size and self._cursor + size > self._start + len(self._window):

@@ -69,10 +69,6 @@ class GrowingReader(Reader):
         self._cursor = 0
         self._ahead = self._first = self._last = b""
 
-    @property
-    def stored_position(self) -> int:
-        return self._cursor
-
     def peek(self, size: int) -> memoryview:
         size = max(0, min(size, self.end - self._cursor))
         if len(self._ahead) < size:

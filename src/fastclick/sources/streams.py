@@ -43,12 +43,13 @@ class StreamReader(Reader):
             from fastclick.sources.zips import unzip
 
             pieces = unzip(stored, PIECE_BYTES, self._reached)
+        elif kind:
+            pieces = compression.inflate(kind, self._counted(compression.sliced(pieces)), PIECE_BYTES)
         else:
             pieces = self._counted(pieces)
-            if kind:
-                pieces = compression.inflate(kind, pieces, PIECE_BYTES)
         if encoding and transcoded:
             pieces = _transcode(pieces, encoding)
+        pieces = self._measured(pieces)
         if (kind or transcoded) and (stored.size or 0) > READ_AHEAD_BYTES:
             results = cleanup.enter_context(closing(run_ahead(repeat(_taker(pieces)), PIECES_AHEAD, threads=1)))
             return takewhile(bool, results)
@@ -62,9 +63,12 @@ class StreamReader(Reader):
             self._position += len(piece)
             yield piece
 
-    @property
-    def stored_position(self) -> int:
-        return self._position
+    def _measured(self, pieces: Iterator[bytes]) -> Iterator[bytes]:
+        size = 0
+        for piece in pieces:
+            size += len(piece)
+            self.stored_share = self._position / max(size, 1)
+            yield piece
 
     def peek(self, size: int) -> memoryview:
         if len(self._buffered) < size:

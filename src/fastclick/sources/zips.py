@@ -50,7 +50,6 @@ def unzip(stored: Stored, most: int, reached: Callable[[int], None]) -> Iterator
         raise InputError(f"the zip archive cannot be read ({error}): unpack it first") from error
     except _DAMAGE as error:
         raise InputError("the zip archive is cut off or corrupt") from error
-    reached(stored.size)
 
 
 def _only_member(archive: zipfile.ZipFile) -> zipfile.ZipInfo:

@@ -15,7 +15,7 @@ cdef int raise_wire_failure(int failure) except -1:
 
 @cython.final
 cdef class CopyEncoder:
-    """Iterates over a whole stream, header to trailer, of `rows` in that order, or else of all.
+    """Iterates over the tuples of `rows` in that order, or else of all. The stream's header and trailer are not its.
 
     fills[i], unless it is None, is the binary value to send where column i is NULL.
     """
@@ -26,7 +26,7 @@ cdef class CopyEncoder:
     cdef const int32_t[::1] chosen
     cdef const int32_t* rows
     cdef Py_ssize_t count, position
-    cdef bint scattered, finished
+    cdef bint scattered
 
     def __cinit__(self, columns, types, rows=None, fills=None):
         cdef Py_ssize_t i
@@ -64,12 +64,16 @@ cdef class CopyEncoder:
         """In two steps, since a text's place is known only once its slot has arrived."""
         cdef Py_ssize_t near = self.rows[position + GATHER_AHEAD], far = self.rows[position + 2 * GATHER_AHEAD], i
         cdef const ArrowView* view
+        cdef const uint8_t* text
+        cdef Py_ssize_t size
         for i in range(self.columns.count):
             view = &self.wires[i].view
             prefetch(view.slots + far * view.width)
             if view.heap:
-                prefetch(view.heap + cell_start(view, near))
-                prefetch(view.heap + cell_start(view, near + 1))
+                text, size = view.heap + cell_start(view, near), cell_size(view, near)
+                prefetch(text)
+                prefetch(text + size // 2)
+                prefetch(text + size)
 
     cdef int fill_chunk(self, Buffer* chunk) noexcept nogil:
         cdef Py_ssize_t width = self.columns.count, position = self.position, row, i
@@ -77,8 +81,6 @@ cdef class CopyEncoder:
         cdef int failure
         if not obtain_buffer(chunk, COPY_CHUNK + 4096):
             return WIRE_NO_MEMORY
-        if position == 0:
-            put(chunk, b"PGCOPY\n\xff\r\n\0\0\0\0\0\0\0\0\0", 19)
         while position < self.count and chunk.size < COPY_CHUNK:
             row = self.rows[position] if self.rows else position
             if self.scattered and position + 2 * GATHER_AHEAD < self.count:
@@ -91,8 +93,7 @@ cdef class CopyEncoder:
                     return failure
             position += 1
         self.position = position
-        self.finished = position == self.count
-        return WIRE_NO_MEMORY if self.finished and not put(chunk, b"\xff\xff", 2) else 0
+        return 0
 
     def __iter__(self):
         return self
@@ -100,7 +101,7 @@ cdef class CopyEncoder:
     def __next__(self):
         cdef OwnedBuffer chunk = OwnedBuffer.__new__(OwnedBuffer)
         cdef int failure
-        if self.finished:
+        if self.position == self.count:
             raise StopIteration
         with nogil:
             failure = self.fill_chunk(&chunk.buffer)
