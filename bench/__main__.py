@@ -16,6 +16,7 @@ from bench.rig import Rig, temporary_server
 from bench.scenarios import SCENARIOS
 
 HERE = Path(__file__).parent
+FEWEST_ROWS = 1000
 
 
 def arguments() -> argparse.Namespace:
@@ -27,12 +28,13 @@ def arguments() -> argparse.Namespace:
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--workers", type=int, default=2, help="connections, for everyone who can use several")
     parser.add_argument("--peers", type=Path, default=HERE / ".venv", help="the peers' environment; made if missing")
+    parser.add_argument("--without", nargs="+", default=[], metavar="PEER", help="leave out loaders that are far off")
     parser.add_argument("--json", type=Path, help="write the results here too")
     given = parser.parse_args()
     if unknown := [name for name in given.scenarios if not any(each.startswith(name) for each in SCENARIOS)]:
         parser.error(f"no scenario starts with {unknown[0]}")
-    if given.workers < 2 or given.rows < 1000:
-        parser.error("it takes at least 2 workers and 1000 rows")
+    if given.workers < 2 or given.rows < FEWEST_ROWS:
+        parser.error(f"it takes at least 2 workers and {FEWEST_ROWS} rows")
     return given
 
 
@@ -61,7 +63,8 @@ def measure(name: str, given: argparse.Namespace, rig: Rig) -> dict:
     share, scenario = SCENARIOS[name]
     started = time.monotonic()
     try:
-        with contextmanager(scenario)(rig, round(given.rows * share)) as race:
+        with contextmanager(scenario)(rig, max(round(given.rows * share), FEWEST_ROWS)) as race:
+            rig.drop_unused()
             os.sync()  # or the inputs would still be on their way to disk
             return race.hold(given.rounds) | {"took": time.monotonic() - started}
     except Failure as failure:
@@ -72,12 +75,12 @@ def main() -> int:
     given = arguments()
     python = peers_python(given.peers)
     results = {}
-    with temporary_server() as server:
+    with temporary_server() as server, tempfile.TemporaryDirectory(prefix="fastclick-inputs-") as folder:
+        rig = Rig(Path(folder), server, given.workers, python, tuple(given.without))
         machine = {"system": platform.platform(), "cores": os.cpu_count(), "postgresql": server.version}
         print(json.dumps(machine))
-        for name in [name for name in SCENARIOS if name.startswith(tuple(given.scenarios or [""]))]:
-            with tempfile.TemporaryDirectory(prefix="fastclick-inputs-") as folder:
-                results[name] = measure(name, given, Rig(Path(folder), server, given.workers, python))
+        for name in dict.fromkeys(n for start in given.scenarios or [""] for n in SCENARIOS if n.startswith(start)):
+            results[name] = measure(name, given, rig)
             show(name, results[name])
             if given.json:
                 given.json.write_text(json.dumps({"machine": machine, "scenarios": results}, indent=1))

@@ -1,13 +1,18 @@
 """Clicks in the shapes that the scenarios need. NDJSON and CSV of one shape hold the same rows."""
 
+import bz2
 import json
+import lzma
+import zipfile
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from isal import igzip
 from numpy.random import Generator
 
 from bench import releases
@@ -16,12 +21,22 @@ from fastclick import generate
 from fastclick.generate import draw
 from fastclick.generate.affiliate import FIELDS, LAYOUTS, click_columns, spell_ids
 from fastclick.generate.draw import Vocabulary, join
+from fastclick.sources.streams import run_ahead
 
 Columns = dict[str, pa.Array]
 
 AWKWARD = ['say "hi"', "C:\\Users\\x", "a\tb\nc", "Größe", "日本語のページ", "صفحه", "🎉", "привет", "plain"]
 WIDE = {f"c{n}": "text" if n % 2 else "bigint" for n in range(len(FIELDS) + 1, 100)}
 NESTED = {"utm": "json", "tags": "json"}
+# By the program that unpacks them. The quick settings only spare time in making the inputs.
+PACKERS = {
+    "gzip": igzip.compress,
+    "zstd": lambda content: pa.compress(content, "zstd", asbytes=True),
+    "bzip2": bz2.compress,
+    "xz": lambda content: lzma.compress(content, preset=0),
+}
+COMPRESSIONS = (*PACKERS, "zip")
+MEMBER_BYTES = 32 << 20
 
 
 def plain(rig: Rig, format: str, rows: int, **options: object) -> Path:
@@ -32,6 +47,21 @@ def plain(rig: Rig, format: str, rows: int, **options: object) -> Path:
     if format == "combined":
         return rig.file(name, lambda: generate.access_log(rows, **options))
     return rig.file(name, lambda: generate.clicks(rows, format, **options))
+
+
+def packed(rig: Rig, path: Path, compression: str) -> Path:
+    def members() -> Iterator[bytes]:
+        with path.open("rb") as file:
+            pieces = iter(lambda: file.read(MEMBER_BYTES), b"")
+            yield from run_ahead((partial(PACKERS[compression], piece) for piece in pieces), 4, rig.workers)
+
+    if compression != "zip":
+        return rig.file(f"{path.name}.{compression}", members)
+    archive_path = rig.file(f"{path.name}.zip", list)
+    if not archive_path.stat().st_size:
+        with zipfile.ZipFile(archive_path, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
+            archive.write(path, "clicks")
+    return archive_path
 
 
 def ad_requests(rig: Rig, rows: int) -> Path:
@@ -59,7 +89,8 @@ class Clicks:
     stored: int = 0
     updates: float = 0
     random_ids: bool = False
-    twist: str = ""  # shuffled, escapes, wide, nested, refused, or cleaned: without the rows that would be refused
+    # shuffled, escapes, wide or nested. With refused or invalid, 1% of the rows are bad; cleaned leaves those out.
+    twist: str = ""
 
     @property
     def kinds(self) -> dict[str, str]:
@@ -68,26 +99,28 @@ class Clicks:
         return usual | {"wide": WIDE, "nested": NESTED}.get(self.twist, {})
 
     def files(self, rig: Rig, format: str, parts: int = 1) -> list[Path]:
-        """The clicks in one file, or cut into several. CSV has no header."""
-        name = "-".join(map(str, vars(self).values()))
-        whole = rig.file(f"{name}.{format}", lambda: self._render(format))
-        if parts == 1:
-            return [whole]
-        return [
-            rig.file(f"{name}.{n}of{parts}.{format}", lambda n=n: self._render(format, n, parts)) for n in range(parts)
-        ]
+        """The clicks in one file, or cut into several. Only NDJSON and CSV can have a twist or updates."""
+        if format not in ("ndjson", "csv"):
+            return [plain(rig, format, self.rows, random_ids=self.random_ids, start=self.start)]
+        stem = "-".join(map(str, vars(self).values()))
+        names = [f"{stem}.{n}of{parts}.{format}" for n in range(parts)]
+        return [rig.file(name, partial(self._render, format, n, parts)) for n, name in enumerate(names)]
 
-    def _render(self, format: str, part: int = 0, parts: int = 1) -> Iterator[bytes]:
+    def _render(self, format: str, part: int, parts: int) -> Iterator[bytes]:
         random = np.random.default_rng(self.start)
         first, end = (self.rows * n // parts for n in (part, part + 1))
         done = 0
         escape = LAYOUTS[format].escape
         options = {"random_ids": self.random_ids, "start": self.start, "repeats": 0, "seed": 0}
+        if format == "csv":
+            yield ",".join(self.kinds).encode() + b"\n"
         for columns in click_columns(self.rows, escape, **options):
             if done >= end:
                 return
             numbers = np.arange(done, done := done + len(columns["id"]))
             columns = self._vary(columns, self.start + numbers, random, format)
+            if done <= first:
+                continue
             lines = (
                 self._objects(columns) if format == "ndjson" else pc.binary_join_element_wise(*columns.values(), ",")
             )
@@ -102,6 +135,8 @@ class Clicks:
         columns["id"] = spell_ids(numbers - self.stored * (random.random(count) < self.updates), self.random_ids)
         if self.twist in ("refused", "cleaned"):
             columns["country"] = pc.if_else(random.random(count) < 0.01, "XX", columns["country"])
+        elif self.twist == "invalid":
+            columns["timestamp"] = pc.if_else(random.random(count) < 0.01, "yesterday", columns["timestamp"])
         elif self.twist == "escapes":
             for name in ("user_agent", "landing_page"):
                 columns[name] = _awkward_text(format).draw(random, count)

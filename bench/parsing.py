@@ -1,22 +1,23 @@
-"""Reading into Arrow on one core, and converting to Parquet."""
+"""Reading into Arrow on one core, and converting to files."""
 
 import json
 import sys
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
 import duckdb
 import pyarrow as pa
+from pyarrow import dataset
 
 from bench import dialects, inputs
+from bench.peers.common import duckdb_scan
 from bench.race import FASTCLICK, OURS, Contender, Goal, Race, run, speed
 from bench.rig import Rig
 
 KINDS = inputs.Clicks(0).kinds
 WARM_UP_ROWS = 1000
-PARQUET_COMPRESSION = "snappy"
 _CLICK_COLUMNS = ", ".join("epoch_us(timestamp)" if name == "timestamp" else name for name in list(KINDS)[1:])
 _ACCESS_COLUMNS = "client, remote_user, epoch_us(timestamp), status, bytes, referer, user_agent"
 # The peer leaves the request line whole.
@@ -95,23 +96,31 @@ def access_dialects(rig: Rig, rows: int) -> Iterator[Race]:
     yield Race(rows, contenders, goals, one_core=True)
 
 
-def parquet(rig: Rig, rows: int) -> Iterator[Race]:
-    path, output = inputs.plain(rig, "ndjson", rows), rig.folder / "converted.parquet"
+@dataclass(frozen=True)
+class Convert:
+    format: str
+    target: float = 1
 
-    def digest(tool: str) -> tuple:
-        from pyarrow import dataset
+    def __call__(self, rig: Rig, rows: int) -> Iterator[Race]:
+        path, output = inputs.plain(rig, "ndjson", rows), rig.folder / f"converted.{self.format}"
+        task = json.dumps({"path": str(path), "kinds": KINDS, "output": str(output), "format": self.format})
+        contenders = [Contender(OURS, [[*FASTCLICK, "convert", path, "-o", output]], OURS, self._rows(output, OURS))]
+        for tool in ["duckdb", "pyarrow"][: 1 + (self.format == "arrow")]:
+            for name, python in _pythons(rig, tool).items():
+                command = rig.peer("load.py", f"{tool}_convert", task, python=python)
+                contenders.append(Contender(name, [command], rows=self._rows(output, tool)))
+        yield Race(
+            rows,
+            contenders,
+            [speed("peers", self.target)],
+            reset=lambda: output.unlink(missing_ok=True),
+            inspect=lambda: {"file_mb": output.stat().st_size / 1e6},
+        )
 
-        return _digest(dataset.dataset(output), _compared_columns("ndjson", tool))
-
-    task = json.dumps({"path": str(path), "kinds": KINDS, "output": str(output), "compression": PARQUET_COMPRESSION})
-    contenders = [Contender(OURS, [[*FASTCLICK, "convert", path, "-o", output]], OURS, lambda: digest(OURS))]
-    for name, python in _pythons(rig, "duckdb").items():
-        command = rig.peer("load.py", "duckdb_parquet", task, python=python)
-        contenders.append(Contender(name, [command], rows=lambda: digest("duckdb")))
-    yield Race(
-        rows,
-        contenders,
-        [speed("peers", 2)],
-        reset=lambda: output.unlink(missing_ok=True),
-        inspect=lambda: {"file_mb": output.stat().st_size / 1e6},
-    )
+    def _rows(self, output: Path, tool: str) -> Callable[[], tuple]:
+        columns = _compared_columns("ndjson", tool)
+        if self.format in ("parquet", "arrow"):
+            return lambda: _digest(dataset.dataset(output, format=self.format), columns)
+        kinds = {"click_id" if name == "id" and tool == OURS else name: kind for name, kind in KINDS.items()}
+        scan = duckdb_scan(self.format, output, kinds | ({"extra": "text"} if tool == OURS else {}))
+        return lambda: _digest(duckdb.connect().sql(scan).to_arrow_reader(), columns)

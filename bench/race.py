@@ -12,7 +12,7 @@ from statistics import median
 
 Command = Sequence[str | Path | int]
 FASTCLICK = [sys.executable, "-m", "fastclick"]
-OURS = "fastclick"
+OURS, API, FLOOR = "fastclick", "fastclick.load()", "the floor"
 # After the first round, a contender runs again only if it came this close to the best of its group.
 WITHIN_REACH = 1.2
 
@@ -47,6 +47,16 @@ class Contender:
 
     def median(self, measure: str = "seconds") -> float:
         return median(each[measure] for each in self.runs)
+
+
+def both_ways(source: Path, rows: Callable[[], object], **options: object) -> list[Contender]:
+    """A load by the command, and the same by a program that calls the Python API."""
+    flags = [f"--{name.replace('_', '-')}" + f"={value}" * (value is not True) for name, value in options.items()]
+    program = f"import fastclick; fastclick.load({str(source)!r}, **{options!r})"
+    return [
+        Contender(OURS, [[*FASTCLICK, "load", source, *flags]], OURS, rows),
+        Contender(API, [[sys.executable, "-c", program]], API, rows),
+    ]
 
 
 @dataclass

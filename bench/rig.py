@@ -3,7 +3,7 @@
 import tempfile
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import psycopg
@@ -19,15 +19,26 @@ class Rig:
     server: PrivateServer | None = None
     workers: int = 2
     peers_python: Path | None = None
+    left_out: tuple[str, ...] = ()  # peers
+    saved: object = None  # what the saved database holds, if its maker says
+    _used: set[Path] = field(default_factory=set)
 
     def file(self, name: str, content: Callable[[], Iterable[bytes]]) -> Path:
         """The input of that name, made on first use."""
         path = self.folder / name
+        self._used.add(path)
         if not path.exists():
             path.parent.mkdir(exist_ok=True)
             with path.open("wb") as file:
                 file.writelines(content())
         return path
+
+    def drop_unused(self) -> None:
+        """Removes the files that were not asked for since the last call. Scenarios in a row often share the others."""
+        for path in self.folder.rglob("*"):
+            if path.is_file() and path not in self._used:
+                path.unlink()
+        self._used = set()
 
     def peer(self, script: str, *arguments: object, python: object = None) -> Command:
         return [str(python or self.peers_python), Path(__file__).parent / "peers" / script, *map(str, arguments)]
@@ -48,8 +59,9 @@ class Rig:
     def clear(self) -> None:
         self._copy("template0", "work")
 
-    def save(self) -> None:
+    def save(self, contents: object = None) -> None:
         """Makes the database, as it is now, the one that `restore` brings back."""
+        self.saved = contents
         self.sql("vacuum (freeze, analyze)")
         self.sql("drop database if exists saved", "alter database work rename to saved", database="postgres")
 

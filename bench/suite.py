@@ -1,16 +1,10 @@
 """The asv suite: the time and the peak memory of each path, on inputs of a fixed size."""
 
-import bz2
-import gzip
-import lzma
 import os
 import sys
-import zipfile
 from collections import deque
 from contextlib import ExitStack
 from pathlib import Path
-
-import pyarrow as pa
 
 import fastclick
 from bench import inputs, race
@@ -61,26 +55,11 @@ class Formats(_Read):
         self.read(_input(format))
 
 
-def _zip(path, content):
-    with zipfile.ZipFile(path, "w", zipfile.ZIP_DEFLATED) as archive:
-        archive.writestr("clicks", content)
-
-
 class Compression(_Read):
-    PACKERS = {
-        "gzip": lambda path, content: path.write_bytes(gzip.compress(content, 6)),
-        "zstd": lambda path, content: path.write_bytes(pa.compress(content, "zstd")),
-        "bzip2": lambda path, content: path.write_bytes(bz2.compress(content)),
-        "xz": lambda path, content: path.write_bytes(lzma.compress(content, preset=1)),
-        "zip": _zip,
-    }
-    param_names, params = ["compression"], list(PACKERS)
+    param_names, params = ["compression"], list(inputs.COMPRESSIONS)
 
     def setup(self, kind):
-        path = Path(f"clicks.{kind}").absolute()
-        if not path.exists():
-            self.PACKERS[kind](path, _input("ndjson").read_bytes())
-        self.read(path)
+        self.read(inputs.packed(Rig(Path.cwd()), _input("ndjson"), kind))
 
 
 class Outputs(_Path):

@@ -1,68 +1,22 @@
-"""Other whole processes: built-in jobs, memory, start-up and small files."""
+"""Other whole processes: memory, start-up and small files."""
 
-import json
-import shutil
 import sys
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import islice
 
-import pyarrow as pa
 from isal import igzip
-from pyarrow import parquet
 
-import fastclick
 from bench import inputs
 from bench.race import FASTCLICK, OURS, Command, Contender, Goal, Race, ratio, run, speed
 from bench.rig import Rig
 
-CRAWL_KEY = ["project", "date", "hour", "bot", "url_hash", "status"]
-CRAWL_COLUMNS = ["project", "date", "hour", "bot", "url", "url_hash", "status", "hits", "bytes"]
-BOTS_JOB = (
-    "outputs: [{name: bots, rest: drop, columns: {user_agent: user_agent, bot: {from: user_agent, apply: bot_name}}}]"
-)
 DEPENDENCIES = "blake3, numpy, psycopg, pyarrow, pydantic, typer, yaml"
 RECORDS_PER_SMALL_FILE = 200
 
 
 def load(rig: Rig, *arguments: object) -> Command:
     return [*FASTCLICK, "load", *map(str, arguments), "--dsn", rig.dsn(), "--workers", rig.workers]
-
-
-def crawl(rig: Rig, rows: int) -> Iterator[Race]:
-    path = inputs.plain(rig, "combined", rows)
-    # An earlier load creates the table, and leaves a few rows for the new sums to add to.
-    rig.clear()
-    run(load(rig, inputs.plain(rig, "combined", 1000, seed=1), "--job", "crawl"))
-    rig.save()
-    named = fastclick.read(path, job=rig.file("bots.yaml", lambda: [BOTS_JOB.encode()]))
-    bots = pa.concat_tables(pa.table(batch).group_by(named.schema.names).aggregate([]) for batch in named)
-    parquet.write_table(bots.group_by(bots.column_names).aggregate([]), rig.folder / "bots.parquet")
-    task = {
-        "dsn": rig.dsn(),
-        "path": str(path),
-        "bots": str(rig.folder / "bots.parquet"),
-        "table": "stage",
-        "columns": CRAWL_COLUMNS,
-        "before": "create unlogged table stage (like crawl_stats)",
-        "after": f"insert into crawl_stats as c select * from stage on conflict ({', '.join(CRAWL_KEY)}) "
-        "do update set hits = c.hits + excluded.hits, bytes = c.bytes + excluded.bytes",
-    }
-
-    def digest() -> object:
-        return rig.digest("crawl_stats", CRAWL_COLUMNS)
-
-    contenders = [
-        Contender(OURS, [load(rig, path, "--job", "crawl")], OURS, digest),
-        Contender("duckdb", [rig.peer("load.py", "duckdb_crawl", json.dumps(task))], rows=digest),
-    ]
-    goals = [speed("peers", 2)]
-    if shutil.which("goaccess"):
-        report = ["-o", rig.folder / "goaccess.json", "--no-progress", "--no-global-config"]
-        command = ["goaccess", path, "--log-format=COMBINED", *report]
-        contenders.append(Contender("goaccess, to its own report", [command], "goaccess", repeated=False))
-        goals.append(speed("goaccess", None))
-    yield Race(rows, contenders, goals, rig.restore)
 
 
 @dataclass(frozen=True)

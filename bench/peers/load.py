@@ -35,10 +35,46 @@ def duckdb_crawl(task):
     _send(db, cube, task)
 
 
-def duckdb_parquet(task):
+def duckdb_access(task):
+    parts = "string_split(request, ' ')"
+    rows = f"""
+        select timestamp, client, client, remote_user, parts[1], split_part(parts[2], '?', 1),
+            nullif(split_part(parts[2], '?', 2), ''), parts[3], status, bytes, referer, user_agent
+        from (select *, {parts} as parts from ({common.duckdb_scan("combined", task["path"])}))"""
+    _send(common.duckdb_connect(), rows, task)
+
+
+def duckdb_adserver(task):
+    """It knows the one spelling of the requests."""
+    found = r"regexp_extract(request, '/(lg|ck)\.php\?bannerid=(\d+)&zoneid=(\d+)', ['script', 'banner', 'zone'])"
+    rows = f"""
+        select to_timestamp(hour * 3600), ad.banner::bigint, ad.zone::bigint,
+            count_if(ad.script = 'lg')::bigint, count_if(ad.script = 'ck')::bigint
+        from (select epoch_ms(timestamp) // 3600000 as hour, {found} as ad
+              from ({common.duckdb_scan("combined", task["path"])}))
+        group by hour, ad.banner, ad.zone"""
+    _send(common.duckdb_connect(), rows, task)
+
+
+def duckdb_convert(task):
     db = common.duckdb_connect()
     rows = common.duckdb_scan("ndjson", task["path"], task["kinds"])
-    db.execute(f"copy ({rows}) to '{task['output']}' (format parquet, compression {task['compression']})")
+    if task["format"] == "arrow":
+        return _write_arrow(db.execute(rows).to_arrow_reader(16_384), task["output"])
+    how = {"parquet": "parquet, compression snappy", "csv": "csv", "ndjson": "json"}[task["format"]]
+    db.execute(f"copy ({rows}) to '{task['output']}' (format {how})")
+
+
+def pyarrow_convert(task):
+    _write_arrow(common.arrow_ndjson(task["path"], task["kinds"], use_threads=True), task["output"])
+
+
+def _write_arrow(batches, path):
+    import pyarrow as pa
+
+    with pa.ipc.new_file(path, batches.schema) as writer:
+        for batch in batches:
+            writer.write_batch(batch)
 
 
 def pgpq(task):
@@ -64,5 +100,4 @@ def pgpq(task):
 
 if __name__ == "__main__":
     sys.modules["pandas"] = None  # chdb installs it, and the others would then spend time importing it
-    tools = {tool.__name__: tool for tool in (duckdb, duckdb_crawl, duckdb_parquet, pgpq)}
-    tools[sys.argv[1]](json.loads(sys.argv[2]))
+    globals()[sys.argv[1]](json.loads(sys.argv[2]))
