@@ -32,6 +32,8 @@ def load(
 
     Raises LoadError, which holds the report, if the run or any file failed. Rejected records are no failure.
     """
+    if not (progress is None or callable(progress)):
+        raise UsageError(f"progress expects a function, and got a value of type {type(progress).__name__}")
     report = Report()
     chosen = Options.of(**options)
     given = source if hasattr(source, "__arrow_c_stream__") else sources.patterns_of(source)

@@ -21,6 +21,7 @@ HEAD_BYTES = 256 << 10
 LARGEST_HEAD_BYTES = 64 << 20  # it grows to hold the first record, which can be no larger
 # Large enough that Python's share of a block is noise, small enough that a few in flight keep memory low.
 BLOCK_BYTES = 4 << 20
+COPY_WEIGHT = 2  # a block that is not mapped has its text in memory beside its rows
 # A file has the wrong format when most of its first records fail. A handful of records are no evidence.
 FIRST_RECORDS = 100
 FEWEST_RECORDS = 10
@@ -52,6 +53,7 @@ class Block:
     contexts: list[tuple[int, bytes]]
     final: bool
     open_tail: bool
+    mapped: bool = False  # `data` takes no memory
     stored_position: int = 0  # about where it ends in the source as stored
 
     @classmethod
@@ -64,6 +66,11 @@ class Block:
     @property
     def size(self) -> int:
         return len(self.data)
+
+    @property
+    def weight(self) -> int:
+        """The size of a mapped block that would take as much memory."""
+        return self.size if self.mapped else COPY_WEIGHT * self.size
 
     def progress_in(self, source: Source) -> int:
         """How many of the source's stored bytes are done with this block."""
@@ -171,7 +178,7 @@ class Cursor:
         self, reader: Reader, *, finish: bool = True, loaded: Loaded | None = None, once: bool = False
     ) -> Iterator[Block]:
         """Yields blocks to the end of the content, or only one. Without `finish`, an unterminated record waits."""
-        size = self.block_bytes
+        size = usual = max(self.block_bytes // (1 if reader.mapped else COPY_WEIGHT), 1)
         self._parser = self._parser or self._format.parser(self.binding.plan)
         self._judged |= loaded is not None
         while True:
@@ -185,12 +192,13 @@ class Cursor:
             if not parsed.consumed and not at_end:
                 size *= 2  # the parser refuses a record past the limit, which bounds this
                 continue
-            size, consumed = self.block_bytes, parsed.consumed
+            size, consumed = usual, parsed.consumed
             passed = loaded and self.offset + consumed < loaded.offset and not at_end
             if loaded and passed:
                 loaded.pass_over(data[:consumed], parsed.ends)
             else:
                 block = self.judge(Block.of(self.binding, parsed, data[:consumed], self.offset, self._line, at_end))
+                block.mapped = reader.mapped
                 block.stored_position = int((self.offset + consumed) * reader.stored_share)
                 del parsed  # what the rules did not keep of it need not outlive this step
                 yield block

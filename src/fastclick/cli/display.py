@@ -87,8 +87,9 @@ def summary_lines(report: Report) -> Iterator[str]:
 def totals(report: Report) -> str:
     counts = [*Counter(file.status for file in report.files).items(), ("archived", report.archived)]
     files = ", ".join(f"{n:,} {status}" for status, n in counts if n)
+    written = 0 if report.status == "failed" and not report.outputs else report.written
     return (
-        f"{report.records:,} record{'s' * (report.records != 1)}: {report.written:,} written,"
+        f"{report.records:,} record{'s' * (report.records != 1)}: {written:,} written,"
         f" {report.filtered:,} filtered,"
         f" {report.rejected:,} rejected in {report.seconds:.2f} s ({report.records / max(report.seconds, 1e-6):,.0f}/s)"
     ) + (f"; files: {files}" if files else "")

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from fastclick import sources
 from fastclick.engine.fingerprint import OPENING, Fingerprint, Likeness, compare, last_mark
-from fastclick.engine.survey import Surveyed, read_all
+from fastclick.engine.survey import Surveyed, read_all, ticking
 from fastclick.errors import FastclickError, InputError
 from fastclick.plan import Plan
 from fastclick.postgres.ledger import Entry
@@ -40,7 +40,7 @@ def compare_all(file: Surveyed, entries: Sequence[Entry], tick: Callable[[], Non
     found: dict[str, Likeness] = {}
     for encoding in {entry.encoding for entry in entries}:
         alike = [entry for entry in entries if entry.encoding == encoding]
-        content = _ticking(file.content(encoding), tick)
+        content = ticking(file.content(encoding), tick)
         try:
             head = next(content, memoryview(b""))
             found |= compare(head, chain([head], content), alike)
@@ -101,14 +101,14 @@ def _by_records(file: Surveyed, entry: Entry) -> Likeness | None:
 def _by_original(file: Surveyed, entry: Entry, tick: Callable[[], None]) -> Likeness | None:
     """Compares with the longer file itself, if that is still where it was loaded from."""
     ours = Fingerprint()
-    for data in _without_closing(file, _ticking(file.content(file.encoding), tick)):
+    for data in _without_closing(file, ticking(file.content(file.encoding), tick)):
         ours.feed(data)
     as_entry = ours.advance(Entry("ours", 0, "", b"", 0, b"", None, "", ""))
     try:
         (original,) = sources.find([entry.path])
         if not original.repeatable:
             return None
-        content = _ticking(read_all(original, entry.encoding), tick)
+        content = ticking(read_all(original, entry.encoding), tick)
         head = next(content, memoryview(b""))
         found = compare(head, chain([head], content), [entry, as_entry])
     except (FastclickError, ValueError):
@@ -130,9 +130,3 @@ def _without_closing(file: Surveyed, content: Iterator[memoryview]) -> Iterator[
             yield memoryview(between + unparsed[:end])
             between = b""
         between, unparsed = between + unparsed[end : parsed.consumed], unparsed[parsed.consumed :]
-
-
-def _ticking(content: Iterator[memoryview], tick: Callable[[], None]) -> Iterator[memoryview]:
-    for data in content:
-        tick()
-        yield data

@@ -94,6 +94,7 @@ class Intake:
                 self._take(block, finish)
             else:
                 self._seen.feed(block.data)
+            del block  # before the next is parsed
         if finish and self.at_end:
             self._item.whole = self.file.signature
 

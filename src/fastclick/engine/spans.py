@@ -22,6 +22,7 @@ from fastclick.tables import Reject, Rows
 # A rollup's span grows until it has this many rows, so that the server sees each key once and not once a block.
 ROLLUP_ROWS = 20_000
 ROLLUP_BYTES = 256 << 20
+ROLLUP_SHARE = 0.98  # of its rows: with more left after adding up, keys hardly repeat, and growing only takes memory
 # A long span also ends once its rejects and its files' entries take this much memory, by these estimates.
 BOOKS_BYTES, REJECT_BYTES, FILE_BYTES = 2 << 20, 400, 4096
 
@@ -97,7 +98,8 @@ class Span:
         piece.rows = []
         self.pieces.append(piece)
         self.size += piece.size
-        self._raw_size += piece.size
+        # A long span drops the text at once. Otherwise it is kept, for any record that the server may refuse.
+        self._raw_size += piece.size + (0 if self.is_long or not piece.size else piece.block.weight - piece.block.size)
         self._books_size += FILE_BYTES * piece.final + sum(
             REJECT_BYTES + len(each.raw or b"") for each in piece.rejects
         )
@@ -122,8 +124,10 @@ class Span:
             self._blocks_to_sort -= 1
             has_room = self._blocks_to_sort > 0 and not self.stretches.is_full
         elif self._may_add_up:
+            given = self._row_count()
             self._parts = [[self._grouped(place)] for place in range(len(self._parts))]
-            has_room = self.size < ROLLUP_BYTES and sum(len(parts[0].records) for parts in self._parts) < ROLLUP_ROWS
+            shrinks = self._row_count() <= ROLLUP_SHARE * given or given < ROLLUP_ROWS // 4
+            has_room = self.size < ROLLUP_BYTES and self._row_count() < ROLLUP_ROWS and shrinks
         else:
             return False
         self.is_long, self._raw_size = True, 0
@@ -174,6 +178,9 @@ class Span:
                 earlier._replace(after=move.after, records=earlier.records + move.records) if earlier else move
             )
         return list(merged.values())
+
+    def _row_count(self) -> int:
+        return sum(len(rows.records) for parts in self._parts for rows in parts)
 
     def _spill(self, stretches: Stretches) -> None:
         if self._parts[0]:

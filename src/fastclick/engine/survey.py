@@ -11,10 +11,12 @@ from fastclick.errors import InputError
 from fastclick.options import Reading
 from fastclick.reading import Block, Opened
 from fastclick.sources import Source
+from fastclick.sources.spool import spool
 
 # Files are looked up in the ledger a group at a time, since a round trip costs more than a small file does.
 GROUP_FILES = 64
 GROUP_BYTES = 2 << 20
+_USUAL_COMPRESSION = 8
 _READ_BYTES = 1 << 20
 _IDLE_SECONDS = 0.2
 # Only a hint of which files are worth a thread: compression itself is detected by content.
@@ -36,8 +38,7 @@ class Surveyed(Opened):
             self.opening = digest_of(self._raw_opening())
             if self.reader.compressed:
                 # Checksums come last, and nothing of a corrupt file may be committed.
-                for _ in self.content(self.encoding):
-                    tick()
+                self._verify(tick)
         except BaseException:
             self.close()
             raise
@@ -52,6 +53,14 @@ class Surveyed(Opened):
                 raise InputError("another file took its place while it was being read; run the command again")
             yield data
 
+    def _verify(self, tick: Callable[[], None]) -> None:
+        worth_keeping = self.reader.slow and not self.short
+        if worth_keeping and (copy := spool(ticking(self.content(self.encoding), tick), self.source.size or 0)):
+            self.reader.close()
+            self.reader = copy
+        else:
+            deque(ticking(self.content(self.encoding), tick), 0)
+
     def _raw_opening(self) -> memoryview:
         if self.has_hole:
             return self.sample[:OPENING]  # all holes look alike
@@ -59,6 +68,12 @@ class Surveyed(Opened):
             return self.head[:OPENING]
         with self.source.open(None) as reader:
             return reader.peek(OPENING)
+
+
+def ticking(content: Iterator[memoryview], tick: Callable[[], None]) -> Iterator[memoryview]:
+    for data in content:
+        tick()
+        yield data
 
 
 def read_all(source: Source, encoding: str | None) -> Iterator[memoryview]:
@@ -118,7 +133,7 @@ def _groups(sources: Sequence[Source]) -> Iterator[list[Source]]:
     size = 0
     for source in sources:
         group.append(source)
-        size += source.size or 0
+        size += (source.size or 0) * (_USUAL_COMPRESSION if source.path.endswith(_SLOW_TO_OPEN) else 1)
         if len(group) == GROUP_FILES or size >= GROUP_BYTES:
             yield group
             group, size = [], 0

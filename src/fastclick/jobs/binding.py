@@ -3,11 +3,10 @@
 from collections.abc import Mapping, Sequence
 
 import numpy as np
-import pyarrow as pa
 
 from fastclick.errors import InputError
 from fastclick.jobs.bound import BoundOutput, Made
-from fastclick.jobs.frame import Mask
+from fastclick.jobs.frame import Mask, take
 from fastclick.jobs.model import suggest
 from fastclick.plan import Parsed, Plan, Spelling
 from fastclick.tables import Batch, Reject, Rows
@@ -109,5 +108,5 @@ def _keep(made: Made, sound: Mask | None) -> Rows:
         keep = sound[made.rows.records] if keep is None else keep & sound[made.rows.records]
     if keep is None or keep.all():
         return made.rows
-    mask = pa.array(keep)
-    return Rows([column.filter(mask) for column in made.rows.columns], made.rows.records[keep])
+    kept = np.flatnonzero(keep)
+    return Rows([take(column, kept) for column in made.rows.columns], made.rows.records[kept])

@@ -1,13 +1,14 @@
 """The rows that one output makes of one block, and the values that rules compute over them."""
 
 import binascii
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from fastclick import _core
 from fastclick.plan import Fault, Selected
 from fastclick.types import ColumnType
 
@@ -59,6 +60,17 @@ def valid(array: pa.Array) -> Mask:
         return np.full(len(array), not array.null_count)
     bits = np.unpackbits(np.frombuffer(array.buffers()[0], np.uint8), bitorder="little")
     return bits[array.offset : array.offset + len(array)].view(np.bool_)
+
+
+def pack(columns: Sequence[pa.Array], rows: NDArray[np.integer]) -> bytes:
+    return bytes(_core.pack_rows(columns, rows.astype(np.int32), np.array([len(rows)], np.int64))[0])
+
+
+def take(array: pa.Array, rows: NDArray[np.integer]) -> pa.Array:
+    """Arrow's own kernel imports pyarrow.compute, which adds 10 MB to every load that has a reject."""
+    if pa.types.is_list(array.type):
+        return array.take(rows)
+    return _core.unpack_rows([pack([array], rows)] if len(rows) else [], [array.type])[0]
 
 
 def has_value(array: pa.Array) -> Mask:

@@ -30,4 +30,4 @@ def select_rows(connection: Connection, fields: Sequence[Field], rows: Rows, cho
         f" FROM unnest({', '.join(arrays(fields))}) WITH ORDINALITY s({', '.join(f.staged for f in fields)}, n)"
         f" WHERE {condition}"
     )
-    return chosen[np.frombuffer(wire.ask(connection, query, encode(fields, rows, chosen))[0], ">i4")]
+    return chosen.take(np.frombuffer(wire.ask(connection, query, encode(fields, rows, chosen))[0], ">i4"))

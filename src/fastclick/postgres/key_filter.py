@@ -20,8 +20,8 @@ from fastclick.postgres.destination import Destination
 
 Hashes = NDArray[np.uint64]
 
-# It wrongly suspects one key in 200 when it holds four million, and a third of them at twenty million.
-FILTER_BYTES = 8 << 20
+# It wrongly suspects one key in 200 when it holds three million, and a third of them at fifteen million.
+FILTER_BYTES = 6 << 20
 FEWEST_ROWS = 100_000
 LARGEST_TABLE_BYTES = 8 << 30
 # The table may be this many times the size of what is loaded.

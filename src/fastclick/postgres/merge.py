@@ -203,14 +203,16 @@ def _merged(destination: Destination, field: Field) -> str:
 
 
 def _contradicts(destination: Destination) -> str:
-    """Whether applying a record would change anything but NULLs and defaults."""
+    """Whether applying a record would change a value that a newer one may have given."""
     tests = []
     for field in destination.fields:
         kept, merged = f"t.{field.name}", _merged(destination, field)
         if field.column.name == destination.output.rest:
             tests.append(f"{kept} IS NOT NULL AND ({merged}::jsonb || {kept}::jsonb) IS DISTINCT FROM {merged}::jsonb")
         elif field not in destination.key:
-            others = [merged, field.default] if field.default and not field.varying_default else [merged]
+            # A postback is there to replace defaults. To any other record, a default may be a newer one's value.
+            gives_way = not (field.varying_default or destination.inserts)
+            others = [merged, field.default] if gives_way and field.default else [merged]
             differs = (f"{field.comparable(kept)} IS DISTINCT FROM {field.comparable(other)}" for other in others)
             tests.append(f"{kept} IS NOT NULL AND {' AND '.join(differs)}")
     return f"({' OR '.join(tests) or 'false'})"

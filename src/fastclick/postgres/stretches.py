@@ -18,11 +18,13 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from fastclick import _core
+from fastclick.jobs.frame import pack, take
 from fastclick.postgres.routing import KeyTest, Lane, Mask, Routed
 from fastclick.tables import Rows
 
 # Of the filter that tells later spans which keys this one may have. Each wrong answer sends a row through staging.
-FILTER_BYTES_PER_KEY, LARGEST_FILTER_BYTES = 3, 2 << 20
+FILTER_BYTES_PER_KEY, LARGEST_FILTER_BYTES = 2, 2 << 20
+PACKS_PER_WRITE = 32
 ROWS_JUDGED = 1024
 
 Place = tuple[int, int]  # a start and an end in the file
@@ -48,7 +50,7 @@ class Stretches:
         keys = self._keys(first)
         count = min(len(first.records), 1 + blocks * sum(column.nbytes for column in first.columns) // stretch_bytes)
         edges = _core.sort_keys(keys)[np.arange(1, count) * len(first.records) // count]
-        self._edges = _core.unpack_rows([_pack(keys, edges)] if count > 1 else [], [column.type for column in keys])
+        self._edges = [take(column, edges) for column in keys]
         self._sizes = np.zeros(count, np.int64)
         self._cuts: list[NDArray[np.int64]] = []  # for each block, where its pack of each stretch starts in the file
         self._filter = _core.HashFilter(min(FILTER_BYTES_PER_KEY * blocks * len(first.records), LARGEST_FILTER_BYTES))
@@ -68,10 +70,16 @@ class Stretches:
         edges = len(self._edges[0])
         order = _core.sort_keys([pa.concat_arrays(pair) for pair in zip(self._edges, self._keys(rows), strict=True)])
         counts = np.diff(np.flatnonzero(order < edges), prepend=-1, append=len(order)) - 1
-        packs, sizes = _core.pack_rows(rows.columns, order[order >= edges] - np.int32(edges), counts)
-        self._cuts.append(self._end + np.cumsum([0, *sizes]))
+        order, firsts = order[order >= edges] - np.int32(edges), np.cumsum(counts) - counts
+        start, sizes = self._end, np.zeros_like(counts)
+        for first in range(0, len(counts), PACKS_PER_WRITE):
+            some = slice(first, first + PACKS_PER_WRITE)
+            packs, sizes[some] = _core.pack_rows(
+                rows.columns, order[firsts[first] :][: counts[some].sum()], counts[some]
+            )
+            self._append(packs)
+        self._cuts.append(np.cumsum(np.append(start, sizes)))
         self._sizes += sizes
-        self._append(packs)
 
     def in_key_order(self, start: float) -> Iterator[Routed]:
         """From that share of the way through the keys to their end, and then from their beginning."""
@@ -82,7 +90,7 @@ class Stretches:
     def put_aside(self, routed: Routed, mask: Mask) -> Place:
         start = self._end
         if mask.any():
-            self._append(_pack(routed.rows[0].columns, np.flatnonzero(mask).astype(np.int32)))
+            self._append(pack(routed.rows[0].columns, np.flatnonzero(mask)))
         return start, self._end
 
     def take_up(self, places: Sequence[Place]) -> Iterator[Routed]:
@@ -132,7 +140,3 @@ class Stretches:
             columns = _core.unpack_rows(packs, self._types)
             del packs
             yield Routed(self.lane, [Rows(columns, np.zeros(len(columns[0]), np.int32))])
-
-
-def _pack(columns: Sequence[pa.Array], rows: NDArray[np.int32]) -> bytes:
-    return bytes(_core.pack_rows(columns, rows, np.array([len(rows)], np.int64))[0])

@@ -11,6 +11,8 @@ class Reader(ABC):
     """A cursor in a source's content. Views stay valid for as long as they are held, also after `close`."""
 
     compressed = False
+    slow = False  # decompressing takes much longer than loading
+    mapped = False  # views take no memory once the cursor has passed them
     stored_share = 1.0  # of the content so far, how large it is as stored: tells how much is still to come
 
     @abstractmethod

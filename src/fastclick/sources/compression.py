@@ -3,6 +3,8 @@
 import re
 import sys
 from collections.abc import Callable, Iterator
+from importlib import import_module
+from types import ModuleType
 from typing import Protocol
 
 from fastclick.errors import InputError
@@ -74,8 +76,8 @@ def _library(kind: str) -> tuple[Callable[[], Decompressor], type[Exception]]:
         import lzma
 
         return lambda: lzma.LZMADecompressor(lzma.FORMAT_XZ), lzma.LZMAError
-    if sys.version_info >= (3, 14):
-        from compression import zstd
-    else:
-        from backports import zstd
-    return zstd.ZstdDecompressor, zstd.ZstdError
+    return zstandard().ZstdDecompressor, zstandard().ZstdError
+
+
+def zstandard() -> ModuleType:
+    return import_module("compression.zstd" if sys.version_info >= (3, 14) else "backports.zstd")

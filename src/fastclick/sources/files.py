@@ -77,6 +77,7 @@ class FileReader(Reader):
     def __init__(self, file: OpenFile, at_rest: bool) -> None:
         self._file = file
         self._mapped = _core.MappedFile() if at_rest else None
+        self.mapped = at_rest
         self._cursor = 0
         self._start = 0  # of the window
         self._window = memoryview(b"")

@@ -13,7 +13,7 @@ from fastclick.sources.base import Reader, Stored
 
 PIECE_BYTES = 1 << 20
 # One block's worth: the next block inflates while this one is parsed.
-PIECES_AHEAD = 4
+PIECES_AHEAD = 2
 # Under this many stored bytes, a thread costs more than it saves.
 READ_AHEAD_BYTES = 256 << 10
 
@@ -23,7 +23,9 @@ T = TypeVar("T")
 class StreamReader(Reader):
     """Takes over `stored`, and closes it."""
 
-    def __init__(self, stored: Stored, encoding: str | None) -> None:
+    def __init__(self, stored: Stored, encoding: str | None, scale: float = 1) -> None:
+        """`scale` is the source's size over that of `stored`, if that is a copy in another form."""
+        self._scale = scale
         self._position = 0
         self._buffered = memoryview(b"")
         self._failure: BaseException | None = None
@@ -38,7 +40,7 @@ class StreamReader(Reader):
         first = next(pieces, b"")
         pieces = chain([first], pieces)
         kind = compression.detect(first)
-        self.compressed = kind is not None
+        self.compressed, self.slow = kind is not None, kind in ("bzip2", "xz")
         if kind == "zip":
             from fastclick.sources.zips import unzip
 
@@ -67,7 +69,7 @@ class StreamReader(Reader):
         size = 0
         for piece in pieces:
             size += len(piece)
-            self.stored_share = self._position / max(size, 1)
+            self.stored_share = self._scale * self._position / max(size, 1)
             yield piece
 
     def peek(self, size: int) -> memoryview:
