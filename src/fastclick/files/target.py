@@ -1,7 +1,8 @@
 """One output file, from its first rows until it is complete.
 
 Most inputs repeat no key. So keyed rows are written to a draft as they come, with notes beside it that can undo their
-defaults, and only a repeated key makes us read the draft again, merge those rows, and write the file anew.
+defaults, and only a repeated key makes us read the draft again, merge those rows, and write the file anew. CSV and
+NDJSON cannot be read back as they were, so they are written beside a draft in Arrow.
 """
 
 from collections.abc import Callable, Iterator, Sequence
@@ -79,7 +80,7 @@ class Target:
         """Works in `folder`, and leaves the file at `self.path`, unless it goes to `stream`."""
         self.outputs, self.columns = outputs, shared_columns(outputs)
         self.schema = held_schema(self.columns)
-        self.path = folder / "draft"
+        self.path = self._draft_path = folder / "draft"
         self.received = self.written = 0
         self.has_children = False
         self.stale: Records = np.empty(0, np.int64)  # with children: the records whose row gave way to another record's
@@ -91,9 +92,15 @@ class Target:
         self._held_bytes = 0
         self._last_write: Future[None] | None = None
         self._files = ExitStack()
-        self._draft_is_final = not self._key or (format in LOSSLESS_FORMATS and stream is None)
-        self._draft_format = format if self._draft_is_final else "arrow"
-        self._draft = self._open(self._draft_format, stream if self._draft_is_final else None)
+        # What has gone to a stream cannot be taken back.
+        self._may_be_final = not self._key or stream is None
+        is_own_draft = not self._key or (format in LOSSLESS_FORMATS and stream is None)
+        self._draft_format = format if is_own_draft else "arrow"
+        self._draft = self._open(self._draft_format, stream if is_own_draft else None)
+        self._beside = None
+        if self._may_be_final and not is_own_draft:
+            self.path = folder / "text"
+            self._beside = self._open(format, None)
         if self._key:
             self._repeats = Repeats(folder / "hashes")
             fields = [*_NOTED, (HASH, pa.uint64()), *((name, pa.bool_()) for name in self._defaults.values)]
@@ -140,7 +147,9 @@ class Target:
         rows = self._defaults.apply(table.select(self.schema.names))
         if self._key:
             self._note(table)
-        self._write(self._draft, rows)
+        if self._beside:
+            self._draft(rows)
+        self._write(self._beside or self._draft, rows)
 
     def _note(self, table: pa.Table) -> None:
         hashes = np.concatenate([_core.hash_keys(batch.columns) for batch in table.select(self._key).to_batches()])
@@ -174,11 +183,13 @@ class Target:
         # A row that may only update is rejected if it is alone with its key, so then every row needs a look.
         updates_only = any(output.on_missing == "reject" for output in self.outputs)
         repeated = None if updates_only else self._repeats.find()
-        if self._draft_is_final and repeated is not None and not len(repeated) and not len(orphaned):
+        if self._may_be_final and repeated is not None and not len(repeated) and not len(orphaned):
             return
-        draft, self.path, self.written = self.path, self._folder / "merged", 0
+        if self._beside:
+            self.path.unlink()
+        self.path, self.written = self._folder / "merged", 0
         write = self._open(self._format, self._stream)
-        for table in self._merged_draft(draft, repeated, orphaned, reject):
+        for table in self._merged_draft(self._draft_path, repeated, orphaned, reject):
             self._write(write, self._defaults.apply(table.select(self.schema.names)))
         self.close()
 

@@ -9,7 +9,6 @@ import numpy as np
 import pyarrow as pa
 
 from fastclick import _core
-from fastclick.formats.arrow import json_member
 from fastclick.jobs.frame import hex_digits
 from fastclick.plan import Pick, Spelling
 from fastclick.tables import Column
@@ -18,10 +17,7 @@ from fastclick.types import TEXT, arrow_type
 LOSSLESS_FORMATS = ("parquet", "arrow")
 FORMATS = (*LOSSLESS_FORMATS, "csv", "ndjson")
 
-_NUMBERS = ("int2", "int4", "int8", "float4", "float8", "numeric")
-# What a spreadsheet would run as a formula. A plain negative number is not one.
-_FORMULA = r"^([\t\r\n]|\s*[=+@-])"
-_NEGATIVE_NUMBER = r"^-[0-9]+([.,][0-9]+)?$"
+_ROWS_PER_WRITE = 1024  # their text stays in the cache
 _ROWS_JUDGED = 4096
 
 
@@ -116,63 +112,41 @@ class _Arrow:
         self._writer.close()
 
 
-class _Csv:
+class _Lines:
+    def __init__(self, sink: pa.NativeFile, befores: list[str], styles: list[str], ending: bytes) -> None:
+        self._sink, self._befores, self._styles, self._ending = sink, [*map(str.encode, befores)], styles, ending
+
+    def write(self, table: pa.Table) -> None:
+        for batch in table.to_batches(_ROWS_PER_WRITE):
+            self._sink.write(
+                _core.text_rows([*map(self._cells, batch.columns)], self._befores, self._styles, self._ending)
+            )
+
+    def close(self) -> None:
+        self._sink.flush()
+
+    def _cells(self, array: pa.Array) -> pa.Array:
+        return as_text(array) if pa.types.is_fixed_size_binary(array.type) else array
+
+
+class _Csv(_Lines):
     """NULL is an empty cell, and an empty string a quoted one."""
 
     def __init__(self, sink: pa.NativeFile, columns: Sequence[Column], exact_text: bool) -> None:
-        self._sink, self._columns, self._exact_text = sink, columns, exact_text
-        self._names = self._harmless(pa.array([column.name for column in columns], pa.utf8())).to_pylist()
-        if columns:
-            self._write([pa.nulls(0, pa.utf8())] * len(columns), header=True)
+        commas, text = ["," * bool(place) for place in range(len(columns))], "csv" if exact_text else "guarded"
+        styles = [text if column.type.kind in ("text", "enum", "other") else "csv" for column in columns]
+        super().__init__(sink, commas, styles, b"\n")
+        names = [_core.convert([column.name], Pick("", (), TEXT), Spelling()).columns[0] for column in columns]
+        sink.write(_core.text_rows(names, self._befores, [text] * len(columns), self._ending))
 
-    def write(self, table: pa.Table) -> None:
-        for batch in table.to_batches():
-            self._write([self._cells(*pair) for pair in zip(self._columns, batch.columns, strict=True)], header=False)
-
-    def _write(self, arrays: list[pa.Array], header: bool) -> None:
-        from pyarrow import csv
-
-        csv.write_csv(pa.table(arrays, self._names), self._sink, csv.WriteOptions(include_header=header))
-
-    def _cells(self, column: Column, array: pa.Array) -> pa.Array:
-        if column.type.kind in (*_NUMBERS, "bool") and not pa.types.is_decimal(array.type):
-            return array
-        text = as_text(array, column.name)
-        return self._harmless(text) if column.type.kind in ("text", "enum", "other") else text
-
-    def _harmless(self, text: pa.Array) -> pa.Array:
-        import pyarrow.compute as pc
-
-        if self._exact_text or not pc.any(formulas := pc.match_substring_regex(text, _FORMULA)).as_py():
-            return text
-        formulas = pc.and_not(formulas, pc.match_substring_regex(text, _NEGATIVE_NUMBER))
-        return pc.if_else(formulas, pc.binary_replace_slice(text, 0, 0, "'"), text)
-
-    def close(self) -> None:
-        self._sink.flush()
+    def _cells(self, array: pa.Array) -> pa.Array:
+        return as_text(array) if pa.types.is_list(array.type) or array.type == pa.binary() else super()._cells(array)
 
 
-class _Ndjson:
+class _Ndjson(_Lines):
     def __init__(self, sink: pa.NativeFile, columns: Sequence[Column]) -> None:
-        self._sink, self._columns = sink, columns
-
-    def write(self, table: pa.Table) -> None:
-        import pyarrow.compute as pc
-
-        for batch in filter(len, table.to_batches()):
-            members = [self._member(*pair) for pair in zip(self._columns, batch.columns, strict=True)]
-            lines = pc.binary_replace_slice(pc.binary_join_element_wise(*members, "}\n", ""), 0, 1, "{")
-            _, offsets, text = lines.buffers()
-            self._sink.write(text[: int(np.frombuffer(offsets, np.int32)[len(lines)])])
-
-    def _member(self, column: Column, array: pa.Array) -> pa.Array:
-        import pyarrow.compute as pc
-
-        if array.type != pa.utf8() or column.type.kind not in ("json", "jsonb", "numeric"):
-            return json_member(column.name, as_text(array) if column.type.kind == "uuid" else array).columns[0]
-        # These are JSON already, in which a line break can only be white space.
-        one_line = pc.replace_substring(pc.replace_substring(array, "\n", " "), "\r", " ")
-        return pc.binary_replace_slice(one_line.fill_null("null"), 0, 0, f",{json.dumps(column.name)}:")
-
-    def close(self) -> None:
-        self._sink.flush()
+        keys = [
+            f"{',' if place else '{'}{json.dumps(each.name, ensure_ascii=False)}:" for place, each in enumerate(columns)
+        ]
+        is_json = [arrow_type(c.type) == pa.utf8() and c.type.kind in ("json", "jsonb", "numeric") for c in columns]
+        super().__init__(sink, keys, ["as is" if each else "json" for each in is_json], b"}\n")

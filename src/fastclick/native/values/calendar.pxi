@@ -5,7 +5,6 @@
 
 from cpython.ref cimport Py_INCREF, Py_XDECREF, PyObject
 from libc.stdint cimport INT32_MAX, INT64_MAX
-from libc.stdio cimport snprintf
 
 import datetime
 import re
@@ -55,11 +54,19 @@ cdef inline int64_t day_number(uint32_t year, uint32_t month, uint32_t day) noex
     return <int64_t>(year * 365 + year // 4 - year // 100 + year // 400 + (153 * month + 2) // 5 + day) - 719469
 
 
+cdef inline uint8_t* write_padded(uint8_t* out, uint32_t number, int digits, uint8_t following) noexcept nogil:
+    cdef int i
+    for i in range(digits - 1, -1, -1):
+        out[i] = c'0' + number % 10
+        number //= 10
+    out[digits] = following
+    return out + digits + 1
+
+
 cdef int write_clock(uint8_t* out, int64_t micros) noexcept nogil:
     cdef int seconds = micros // SECOND_MICROS, fraction = micros % SECOND_MICROS
-    cdef int size = snprintf(
-        <char*>out, 20, b"%02d:%02d:%02d.%06d", seconds // 3600, seconds // 60 % 60, seconds % 60, fraction
-    )
+    cdef uint8_t* p = write_padded(write_padded(out, seconds // 3600, 2, c':'), seconds // 60 % 60, 2, c':')
+    cdef int size = write_padded(write_padded(p, seconds % 60, 2, c'.'), fraction, 6, 0) - 1 - out
     while out[size - 1] == c'0':
         size -= 1
     return size - (fraction == 0)
@@ -69,11 +76,13 @@ cdef int write_instant(uint8_t* out, const Value* value) noexcept nogil:
     """ISO 8601, with as much as the value knows."""
     cdef int64_t days = floor_divide(value.micros, DAY_MICROS)
     cdef int year = max(1, 1969 + days * 400 // 146097 - 1), month = 12, size
+    cdef uint8_t* p
     while day_number(year + 1, 1, 1) <= days:
         year += 1
     while month > 1 and day_number(year, month, 1) > days:
         month -= 1
-    size = snprintf(<char*>out, 24, b"%04d-%02d-%02dT", year, month, <int>(days - day_number(year, month, 0)))
+    p = write_padded(out, year, 4 + (year > 9999) + (year > 99_999), c'-')
+    size = write_padded(write_padded(p, month, 2, c'-'), days - day_number(year, month, 0), 2, c'T') - out
     if value.flags & DAY:
         return size - 1
     size += write_clock(out + size, value.micros - days * DAY_MICROS)

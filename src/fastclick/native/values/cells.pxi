@@ -76,6 +76,11 @@ cdef int write_decimal_cell(uint8_t* out, const char* format, const uint8_t* slo
     cdef const char* scale = strchr(format, c',') + 1
     cdef const char* bits = strchr(scale, c',')
     cdef int width = atoi(bits + 1) // 8 if bits else 16
+    cdef int128 number = 0
+    if width == 16:
+        memcpy(&number, slots + at * 16, 16)
+        if number == <int64_t>number:
+            return place_point(out, write_signed(out, <int64_t>number), atoi(scale))
     return place_point(out, write_wide(out, slots + at * width, width), atoi(scale))
 
 
@@ -244,6 +249,11 @@ cdef bint put_cell(
         return True
     if value.flags & RAW:
         return put(buffer, b'"\\\\x', 4) and put_hex(buffer, value.data, value.size) and put(buffer, b'"', 1)
+    if value.flags & PADDED and reserve(buffer, value.size + 2):
+        if copy_unescaped(buffer.data + buffer.size + 1, value.data, value.size):
+            buffer.data[buffer.size] = buffer.data[buffer.size + value.size + 1] = c'"'
+            buffer.size += value.size + 2
+            return True
     if value.kind == STRING or (as_key and value.kind != INSTANT):
         return put_unscrubbed_string(buffer, value.data, value.data + value.size)
     return put_json(buffer, &value) != TEXT_NO_MEMORY
