@@ -168,6 +168,7 @@ class Cursor:
     def __init__(self, opened: Opened, binding: Binding, block_bytes: int = BLOCK_BYTES) -> None:
         self.binding = binding
         self.block_bytes = block_bytes
+        self.growth = 1.0  # of the next block, if it is mapped
         self.offset = 0
         self._line = 1
         self._format = opened.format
@@ -178,7 +179,7 @@ class Cursor:
         self, reader: Reader, *, finish: bool = True, loaded: Loaded | None = None, once: bool = False
     ) -> Iterator[Block]:
         """Yields blocks to the end of the content, or only one. Without `finish`, an unterminated record waits."""
-        size = usual = max(self.block_bytes // (1 if reader.mapped else COPY_WEIGHT), 1)
+        size = self._usual_size(reader)
         self._parser = self._parser or self._format.parser(self.binding.plan)
         self._judged |= loaded is not None
         while True:
@@ -192,7 +193,7 @@ class Cursor:
             if not parsed.consumed and not at_end:
                 size *= 2  # the parser refuses a record past the limit, which bounds this
                 continue
-            size, consumed = usual, parsed.consumed
+            consumed = parsed.consumed
             passed = loaded and self.offset + consumed < loaded.offset and not at_end
             if loaded and passed:
                 loaded.pass_over(data[:consumed], parsed.ends)
@@ -206,8 +207,12 @@ class Cursor:
             reader.advance(consumed)
             self.offset += consumed
             self._line += lines
+            size = self._usual_size(reader)
             if at_end or (once and not passed):
                 return
+
+    def _usual_size(self, reader: Reader) -> int:
+        return int(self.block_bytes * self.growth) if reader.mapped else max(self.block_bytes // COPY_WEIGHT, 1)
 
     def judge(self, block: Block) -> Block:
         """Raises InputError if these are the source's first records, and show that it has another format."""

@@ -53,6 +53,11 @@ def test_refused_rows_are_rejected_alone(load, write, db, rows, span_bytes, kind
     assert all(content[offset:].startswith(raw + b"\n") and reason in why for _, offset, raw, why in stored)
 
 
+def test_progress_must_be_a_function(dsn, write):
+    with pytest.raises(fastclick.UsageError, match="progress expects a function"):
+        fastclick.load(write("a", clicks([1])), dsn=dsn, progress=True)
+
+
 def test_an_index_entry_that_is_too_large(load, write, db):
     db.execute("create table t (id int primary key, v text); create index on t (v)")
     report = load(write("a", ndjson({"id": 1, "v": random.Random(1).randbytes(3000).hex()}, {"id": 2})), table="t")

@@ -22,6 +22,7 @@ SMALLEST_BLOCK = 16 << 10
 PACED_BYTES_PER_RECORD = 64
 HEARTBEAT_SECONDS = 5
 NEAR_SECONDS, MOST_GROWTH = 0.003, 4
+MOST_GROWTH_OF_TEXT = 1.6
 
 
 class Feeder:
@@ -34,6 +35,7 @@ class Feeder:
         self.block_bytes = int(number_setting("FASTCLICK_SPAN_BYTES", reading.BLOCK_BYTES, least=1))
         if running.max_rate:
             self.block_bytes = min(self.block_bytes, int(running.max_rate * PACED_BYTES_PER_RECORD))
+        self.growth = 1.0  # how much larger than that the next block can be in the same memory
         self.sinks: dict[Binding, Sink] = {}
         self.notes: dict[str, None] = {}
         self.parent: int | None = None  # the run for which this one is a task
@@ -88,9 +90,18 @@ class Feeder:
             if sorts and (blocks := self._sorting.blocks_for(span, self.block_bytes, self._spans_left())) > 1:
                 span.sort(blocks, self.block_bytes)
                 self.pipeline.meanwhile(sink.read_keys)
-            if not span.make_room():
+            has_room = span.make_room()
+            self.growth = self._growth_after(span)
+            if not has_room:
                 self.submit()
         self.tick()
+
+    def _growth_after(self, span: Span) -> float:
+        """Each span has a fixed cost. Rows that are smaller than their text, as JSON's are, leave room for more."""
+        has_filter = any(hints.key_filter for hints in span.sink.hints)
+        if span.is_long or has_filter or self.block_bytes != reading.BLOCK_BYTES:
+            return 1
+        return min(max(span.size / max(sum(size for _, size in span.sizes()), 1), 1), MOST_GROWTH_OF_TEXT)
 
     def _begin(self, span: Span) -> None:
         if not span.sink.has_begun:

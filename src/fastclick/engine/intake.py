@@ -95,6 +95,7 @@ class Intake:
             else:
                 self._seen.feed(block.data)
             del block  # before the next is parsed
+            self._cursor.growth = self._feeder.growth
         if finish and self.at_end:
             self._item.whole = self.file.signature
 

@@ -1,6 +1,7 @@
 # Integers, floats and numerics.
 
 from libc.math cimport INFINITY, NAN, isinf
+from libc.stdio cimport snprintf
 from libc.stdlib cimport strtod, strtof
 
 cdef enum:
