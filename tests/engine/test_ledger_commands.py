@@ -206,3 +206,11 @@ def test_a_retry_leaves_out_a_table_that_has_yet_to_load_the_file(cli, load, wri
     cli("rejects", "--retry")
     load(path, job=job)
     assert [rows(f"select a from {table} order by 1") for table in ("one", "two")] == [[1, 2], [1, 2]]
+
+
+def test_a_retry_keeps_a_newer_value_that_equals_the_default(cli, write, rows):
+    older, newer = click(1, timestamp="05.03.2024 10:00", conversion_value=5), click(1, conversion_value=0)
+    cli("load", write("a.ndjson", clicks(range(2, 9)) + older + newer), exit=3)
+    cli("rejects", "--retry", "--time-format", "%d.%m.%Y %H:%M", exit=3)
+    assert rows("select conversion_value from affiliate_clicks where click_id = '1'") == [0]
+    assert "may be newer" in rows("select reason from fastclick.rejects")[0]

@@ -83,13 +83,27 @@ def test_keys_that_stop_being_scattered_do_not_pile_up(load, write, db, rows, so
 
 
 @pytest.mark.parametrize("atomic", [False, True])
-@pytest.mark.parametrize("column", ["id text primary key, v int not null", "id text primary key, v int check (v < 9)"])
-def test_a_refused_row_is_rejected_alone(load, write, db, rows, sorted_spans, column, atomic):
-    db.execute(f"create table t ({column})")
+@pytest.mark.parametrize("rule", ["not null", "check (v < 9)"])
+def test_a_refused_row_is_rejected_alone(load, write, db, rows, sorted_spans, rule, atomic):
+    db.execute(f"create table t (id text primary key, v int {rule}) with (autovacuum_enabled = off)")
     given = records(9000, 10**6)
-    bad = {"id": "bad", "v": 9 if "check" in column else None}
+    bad = {"id": "bad", "v": 9 if "check" in rule else None}
     report = load(write("1", ndjson(*given[:6000], bad, *given[6000:])), table="t", atomic=atomic)
     assert sorted_spans and (report.records, rows("select line from fastclick.rejects")) == (9001, [6001])
+    assert rows('select id, v from t order by id collate "C"') == last_values(given)
+    db.execute("create table packed as table t")
+    assert rows("select pg_relation_size('t')::float / pg_relation_size('packed')")[0] < 1.25
+
+
+def test_a_time_limit_that_sorted_spans_pass_is_kept(load, write, db, dsn, rows, sorted_spans, monkeypatch):
+    def too_slow(writer, *_):
+        sorted_spans.append(0)
+        writer._connection.execute("set local statement_timeout = 1; select; select pg_sleep(5)")
+
+    monkeypatch.setattr(Writer, "write_in_key_order", too_slow)
+    db.execute(f"create table t ({COLUMNS})")
+    given = records(5000, 10**4)
+    assert load(write("1", ndjson(*given)), table="t").records == 5000 and sorted_spans
     assert rows('select id, v from t order by id collate "C"') == last_values(given)
 
 

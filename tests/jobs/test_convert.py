@@ -189,3 +189,21 @@ def test_read_groups_a_summing_output(write):
     job = "outputs: [{name: a, columns: {k: k}}, {name: b, key: k, columns: {n: {combine: count}}}]"
     reader = fastclick.read(write("a.json", lines({"k": 1}, {"k": 1})), job=write("j.yaml", job), output="b")
     assert reader.read_all().to_pylist() == [{"k": 1, "n": 2}]
+
+
+@pytest.mark.parametrize("suffix", ["csv", "ndjson"])
+@pytest.mark.parametrize("repeats", [False, True])
+def test_a_text_file_is_what_a_stream_would_get(cli, write, tmp_path, suffix, repeats):
+    agents = ['a "b"\n,é\\', "", "plain"]
+    records = [CLICK | {"id": str(n), "user_agent": agents[n % 3]} for n in range(3000)]
+    source = write("a.json", lines(*records, *[CLICK | {"id": "7", "country": "NO"}] * repeats))
+    cli("convert", source, "-o", f"out.{suffix}")
+    text = (tmp_path / f"out.{suffix}").read_text()
+    assert text == cli("convert", source, "-o", "-", "--to", suffix).stdout
+    found = list(csv.DictReader(text.splitlines(True)) if suffix == "csv" else map(json.loads, text.splitlines()))
+    assert [row["user_agent"] for row in found] == agents * 1000 and (found[7]["country"] == "NO") == repeats
+
+
+def test_a_failed_conversion_counts_nothing_as_written(cli, write):
+    source = write("a.json", lines(CLICK, CLICK | {"id": "2", "timestamp": "soon"}))
+    assert ": 0 written" in cli("convert", source, "-o", "out.csv", "--max-rejects", 0, exit=1).stderr

@@ -78,7 +78,7 @@ class Feeder:
 
     def add(self, sink: Sink, piece: Piece) -> None:
         sink.make_room(self.pipeline.control, piece.rows)
-        if self._span and (self._span.sink is not sink or piece.rereads):
+        if self._span and not self._span.takes(sink, piece):
             self.submit()
         if self._span is None:
             self._span = Span(sink, self._add_up and self._may_be_long)

@@ -2,7 +2,7 @@
 
 import json
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import asdict, dataclass
 
 from fastclick.engine.fingerprint import digest_of
@@ -76,6 +76,11 @@ class History:
                 for key in own:
                     self._entries.setdefault(key, []).append(entry)
 
+    def entries_of(self, file: Surveyed, targets: Collection[int]) -> list[Entry]:
+        """Those that may describe a file which has been looked up."""
+        found = {entry.id: entry for key in self._keys(file) for entry in self._entries.get(key, ())}
+        return [entry for entry in found.values() if entry.target in targets]
+
     def may_know(self, file: Surveyed) -> bool:
         return file.first_digest in self._entries
 
@@ -94,8 +99,7 @@ class History:
         self._met.update(keys)
 
         present = {self.tables[table] for table in tables if table in self.tables}
-        candidates = {entry.id: entry for key in keys for entry in self._entries.get(key, ())}.values()
-        entries = [entry for entry in candidates if any(entry.target == target.id for target in present)]
+        entries = self.entries_of(file, {target.id for target in present})
         likeness = compare_all(file, entries, tick)
         verdicts = {}
         for target in present:

@@ -114,7 +114,7 @@ class Loader:
     def _read(self, items: Sequence[Item], history: History) -> None:
         remaining = iter(items)
         sources = [item.source for item in items]
-        with closing(survey(sources, self._reading, self._workers, self._feeder.tick)) as groups:
+        with closing(survey(sources, self._reading, self._workers, self._feeder.tick, self._keep_raw)) as groups:
             for group in groups:
                 files = [file for file in group if isinstance(file, Surveyed)]
                 with ExitStack() as stack:

@@ -220,10 +220,10 @@ class Pipeline:
             self._backoff = self._backoff or Backoff()
             self._backoff.wait(error)
             intact = intact and self._control.call(span.sink.judge)
-        smaller = trouble is Trouble.TIMEOUT and self._restarts > 1 and self.can_rewind
+        smaller = trouble is Trouble.TIMEOUT and self._restarts > 1 and self.can_rewind and not span.stretches
         by_record = refused and span.is_long
-        # A connection that keeps breaking may never last for a sorted span.
-        too_long = span.stretches and self._restarts >= RESTARTS_BEFORE_ALONE
+        # A time limit, or a connection that keeps breaking, may never let a sorted span finish.
+        too_long = span.stretches and (trouble is Trouble.TIMEOUT or self._restarts >= RESTARTS_BEFORE_ALONE)
         if trouble is Trouble.STALE or not intact or smaller or by_record or too_long:
             self._waiting.clear()
             raise Rewind(smaller=smaller, by_record=by_record)

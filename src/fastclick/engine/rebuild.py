@@ -14,6 +14,7 @@ import pyarrow as pa
 
 from fastclick import jobs
 from fastclick.engine.fingerprint import Fingerprint, Likeness
+from fastclick.engine.history import History
 from fastclick.engine.identity import Verdict, compare_all
 from fastclick.engine.pieces import FileProgress, piece_of, retry_options
 from fastclick.engine.pipeline import Rewind
@@ -24,7 +25,6 @@ from fastclick.errors import FastclickError, InputError, UsageError
 from fastclick.jobs import Binding
 from fastclick.postgres import feeds, ledger
 from fastclick.postgres.clearing import Clearing
-from fastclick.postgres.connection import storable
 from fastclick.postgres.feeds import StoredFeed
 from fastclick.postgres.ledger import Entry
 from fastclick.reading import Block, Cursor, Opened
@@ -113,12 +113,9 @@ class Rebuild:
                 if not binding.outputs or file.first_record is None and file.sample_is_all:
                     return None
                 targets = {clearing.target.id for clearing in self._prepare(binding)}
-                path = self._control(storable, source.path)
-                found = self._control(ledger.find_entries, self._settings, [file.first_digest], [file.opening], [path])
-                entries = [entry for entry in found if entry.target in targets]
-                fresh = Entry(
-                    "", 0, self._settings, file.first_digest, 0, file.opening, file.encoding, path, binding.digest
-                )
+                history = History(self._run.pipeline, self._run.options, self._feeder.flush)
+                history.look_up([file])
+                entries, fresh = history.entries_of(file, targets), history.fresh_entry(file, binding)
                 head = binding.apply(file.format.parser(binding.plan).parse(file.sample, file.sample_is_all))
                 ranges = [
                     r

@@ -12,6 +12,8 @@ SORTED_BYTES = 384 << 20
 FEWEST_BLOCKS, MOST_BLOCKS = 4, 96
 # Of the temporary folder's free space, for all the spans in hand.
 ROOM_SHARE = 0.25
+# Of what has been loaded, where the server may refuse a row. That leaves all spans in flight dead in the table.
+RISKED_SHARE = 0.25
 
 
 class Sorting:
@@ -30,8 +32,7 @@ class Sorting:
             # The server has nothing to do until the first span is gathered, so a short load has two for each worker.
             most = min(most, max((self._blocks + blocks_left) / (2 * self._workers) + 2, 2 * FEWEST_BLOCKS))
             if not span.sink.destinations[0].plain:
-                # A refused row leaves the whole span dead in the table, so no more is risked than has gone well.
-                most = min(most, self._blocks // self._workers)
+                most = min(most, RISKED_SHARE * self._blocks // self._workers)
             # Spans of one length, and as many for each worker, so that they all finish together.
             spans = math.ceil(blocks_left / max(most, 1))
             spans += -(self._spans + spans) % self._workers

@@ -98,8 +98,8 @@ class Span:
         piece.rows = []
         self.pieces.append(piece)
         self.size += piece.size
-        # A long span drops the text at once. Otherwise it is kept, for any record that the server may refuse.
-        self._raw_size += piece.size + (0 if self.is_long or not piece.size else piece.block.weight - piece.block.size)
+        keeps_text = piece.size and not (self.is_long and self._may_add_up)
+        self._raw_size += piece.size + (piece.block.weight - piece.block.size if keeps_text else 0)
         self._books_size += FILE_BYTES * piece.final + sum(
             REJECT_BYTES + len(each.raw or b"") for each in piece.rejects
         )
@@ -109,8 +109,16 @@ class Span:
         return self._raw_size >= 0.75 * block_bytes
 
     def gains_by_sorting(self) -> bool:
-        key = self.sink.destinations[0].index_key
-        return self.sink.sorts and is_scattered([self._joined(0).columns[field.index] for field in key])
+        if not self.sink.sorts:
+            return False
+        destination, rows = self.sink.destinations[0], self._joined(0)
+        keys = [rows.columns[field.index] for field in destination.index_key]
+        return not destination.lacking(rows).any() and is_scattered(keys)
+
+    def takes(self, sink: Sink, piece: Piece) -> bool:
+        """A row that may well be refused is kept out of a sorted span, all of which it would fail."""
+        risky = self.stretches and self.sink is sink and sink.destinations[0].lacking(piece.rows[0]).any()
+        return self.sink is sink and not piece.rereads and not risky
 
     def sort(self, blocks: int, block_bytes: int) -> None:
         """Makes it take so many blocks, of which it has the first, and write them in key order."""

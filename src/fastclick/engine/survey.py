@@ -31,14 +31,15 @@ class Surveyed(Opened):
     bundled = False  # it has been tried together with others
     block: Block | None = None  # all of it, if that worked
 
-    def __init__(self, source: Source, reading: Reading, tick: Callable[[], None]) -> None:
+    def __init__(self, source: Source, reading: Reading, tick: Callable[[], None], may_spool: bool = False) -> None:
+        """`may_spool`: a copy of the content may be kept in a temporary file."""
         super().__init__(source, reading, growing=source.has_writer())
         try:
             self.first_digest = digest_of(self.first_record or self.head[:OPENING])
             self.opening = digest_of(self._raw_opening())
             if self.reader.compressed:
                 # Checksums come last, and nothing of a corrupt file may be committed.
-                self._verify(tick)
+                self._verify(tick, may_spool and self.reader.slow and not self.short)
         except BaseException:
             self.close()
             raise
@@ -53,9 +54,8 @@ class Surveyed(Opened):
                 raise InputError("another file took its place while it was being read; run the command again")
             yield data
 
-    def _verify(self, tick: Callable[[], None]) -> None:
-        worth_keeping = self.reader.slow and not self.short
-        if worth_keeping and (copy := spool(ticking(self.content(self.encoding), tick), self.source.size or 0)):
+    def _verify(self, tick: Callable[[], None], keep: bool) -> None:
+        if keep and (copy := spool(ticking(self.content(self.encoding), tick), self.source.size or 0)):
             self.reader.close()
             self.reader = copy
         else:
@@ -85,7 +85,7 @@ def read_all(source: Source, encoding: str | None) -> Iterator[memoryview]:
 
 
 def survey(
-    sources: Sequence[Source], reading: Reading, threads: int, idle: Callable[[], None]
+    sources: Sequence[Source], reading: Reading, threads: int, idle: Callable[[], None], may_spool: bool
 ) -> Generator[list[Surveyed | InputError], None, None]:
     """Yields the sources in order, in groups, while the next group is being opened. The caller closes each file."""
     stop = threading.Event()
@@ -96,7 +96,7 @@ def survey(
 
     def look(source: Source) -> Surveyed | InputError:
         try:
-            return Surveyed(source, reading, tick)
+            return Surveyed(source, reading, tick, may_spool)
         except InputError as error:
             return error
 

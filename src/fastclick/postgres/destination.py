@@ -5,12 +5,15 @@ from copy import copy
 from dataclasses import dataclass
 from hashlib import sha1
 
+import numpy as np
+
 from fastclick.errors import DatabaseError
+from fastclick.jobs.frame import Mask, valid
 from fastclick.plan import Spelling
 from fastclick.postgres import wire
 from fastclick.postgres.catalog import Attribute, Relation
 from fastclick.postgres.connection import Connection, quote
-from fastclick.tables import Column, Output
+from fastclick.tables import Column, Output, Rows
 from fastclick.types import TEXT, ColumnType, arrow_type
 
 _TEXT_ARRAY = ColumnType("array", "text[]", element=TEXT)
@@ -116,6 +119,14 @@ class Destination:
     def order_shows(self) -> bool:
         """Whether the table can tell in which order new rows arrive."""
         return self.relation.triggers or any(column.serial for column in self.relation.columns)
+
+    def lacking(self, rows: Rows) -> Mask:
+        """The rows that cannot be inserted, for want of a value in a column that needs one."""
+        lacking = np.zeros(len(rows.records), bool)
+        for field in self.fields:
+            if field.attribute.not_null and not field.default and rows.columns[field.index].null_count:
+                lacking |= ~valid(rows.columns[field.index])
+        return lacking
 
     def privileges(self) -> list[tuple[str, str, str]]:
         wanted = {

@@ -10,7 +10,6 @@ import numpy as np
 import psycopg
 
 from fastclick import _core
-from fastclick.jobs.frame import valid
 from fastclick.postgres import asking
 from fastclick.postgres.catalog import FAMILY
 from fastclick.postgres.connection import Connection, Trouble, classify, one, transaction
@@ -47,7 +46,6 @@ class Screen:
         found = connection.execute(_CONSTRAINTS, [destination.relation.name]).fetchall()
         found = [(names, condition) for names, condition in found if names and set(names) <= set(sendable)]
         self._fields = [field for name, field in sendable.items() if any(name in names for names, _ in found)]
-        self._required = [field for field in destination.fields if field.attribute.not_null and not field.default]
         values = (f"{f.value() if f.varying_default else f.value_or_default} AS {f.name}" for f in self._fields)
         broken = " OR ".join(f"({condition})" for _, condition in found)
         self._condition = found and f"(SELECT {broken} FROM (SELECT {', '.join(values)}) t)"
@@ -63,11 +61,9 @@ class Screen:
     def suspects(self, connection: Connection, routed: Routed) -> Mask:
         """With all the rows that share a key with one, since those must keep their order."""
         rows = routed.rows[0]
-        suspects = np.zeros(len(rows.records), bool)
         if not np.diff(rows.records).all():
-            return suspects  # a record's several rows stand or fall together
-        for field in self._required:
-            suspects |= ~valid(rows.columns[field.index])
+            return np.zeros(len(rows.records), bool)  # a record's several rows stand or fall together
+        suspects = routed.lane.roots[0].lacking(rows)
         if self._condition:
             try:
                 with transaction(connection):

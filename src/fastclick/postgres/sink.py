@@ -17,7 +17,7 @@ from fastclick.postgres.screen import Screen
 from fastclick.postgres.targets import Target
 from fastclick.tables import Output, Rows
 
-# After the server has refused a row, so many spans in a row must be free of suspects for screening to stop.
+# After the server has refused a row, this many spans are screened.
 SPANS_SCREENED = 64
 
 

@@ -91,7 +91,7 @@ class Writer:
         if sink.spans_to_screen <= 0 or sink.screen is None:
             return None
         suspects = sink.screen.suspects(self._connection, routed)
-        sink.spans_to_screen = SPANS_SCREENED if suspects.any() else sink.spans_to_screen - 1
+        sink.spans_to_screen -= 1
         return suspects if suspects.any() else None
 
     def _try_suspects(self, routed: Routed, suspects: Mask) -> None:
@@ -154,7 +154,10 @@ class Writer:
             self._staging.withdraw(sink.destinations, [refusal.record for refusal in refusals])
         block = program.carefully(sink.lanes, self._bounds(staged), records, good)
         counts = self._staging.run(block, [(destination, "record") for destination in sink.destinations])
-        return counts, refusals + self._staging.refusals()
+        refusals += self._staging.refusals()
+        if refusals and sink.screen:
+            sink.spans_to_screen = SPANS_SCREENED
+        return counts, refusals
 
     def retract(self, all_rows: Sequence[Rows]) -> None:
         """Takes back the rows of a record that was loaded cut off."""
