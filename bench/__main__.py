@@ -77,6 +77,7 @@ def main() -> int:
     results = {}
     with temporary_server() as server, tempfile.TemporaryDirectory(prefix="fastclick-inputs-") as folder:
         rig = Rig(Path(folder), server, given.workers, python, tuple(given.without))
+        rig.make_wal(min(max(given.rows // 1000, 80), 8000))
         machine = {"system": platform.platform(), "cores": os.cpu_count(), "postgresql": server.version}
         print(json.dumps(machine))
         for name in dict.fromkeys(n for start in given.scenarios or [""] for n in SCENARIOS if n.startswith(start)):

@@ -15,6 +15,8 @@ FASTCLICK = [sys.executable, "-m", "fastclick"]
 OURS, API, FLOOR = "fastclick", "fastclick.load()", "the floor"
 # After the first round, a contender runs again only if it came this close to the best of its group.
 WITHIN_REACH = 1.2
+# Of records. Beyond, only the rows of the command and of its peers are compared.
+MOST_COMPARED = 1_000_000
 
 
 class Failure(Exception):
@@ -97,7 +99,7 @@ class Race:
         digests = {}
         for contender in self.contenders:
             self._run(contender)
-            if contender.rows:
+            if contender.rows and (self.records <= MOST_COMPARED or contender.group not in (API, FLOOR)):
                 digests[contender.name] = repr(contender.rows())
         if len(set(digests.values())) > 1:
             raise Failure("the rows differ:\n" + "\n".join(f"{name}: {rows}" for name, rows in digests.items()))

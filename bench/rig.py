@@ -56,6 +56,12 @@ class Rig:
             cursor = [db.execute(statement) for statement in statements][-1]
             return cursor.fetchone() if cursor.description else None
 
+    def make_wal(self, megabytes: int) -> None:
+        """Creating WAL files costs more than reusing them, and would fall on whoever runs first."""
+        self.sql(f"alter system set min_wal_size = {megabytes}", "select pg_reload_conf()", database="postgres")
+        filler = f"pg_logical_emit_message(false, '', repeat('x', 1 << 20)) from generate_series(1, {megabytes})"
+        self.sql(f"select {filler}", "checkpoint", database="postgres")
+
     def clear(self) -> None:
         self._copy("template0", "work")
 

@@ -53,7 +53,7 @@ class Block:
     contexts: list[tuple[int, bytes]]
     final: bool
     open_tail: bool
-    mapped: bool = False  # `data` takes no memory
+    is_copy: bool = False  # of a large source's bytes, which takes memory for as long as the block lives
     stored_position: int = 0  # about where it ends in the source as stored
 
     @classmethod
@@ -70,7 +70,7 @@ class Block:
     @property
     def weight(self) -> int:
         """The size of a mapped block that would take as much memory."""
-        return self.size if self.mapped else COPY_WEIGHT * self.size
+        return COPY_WEIGHT * self.size if self.is_copy else self.size
 
     def progress_in(self, source: Source) -> int:
         """How many of the source's stored bytes are done with this block."""
@@ -199,7 +199,7 @@ class Cursor:
                 loaded.pass_over(data[:consumed], parsed.ends)
             else:
                 block = self.judge(Block.of(self.binding, parsed, data[:consumed], self.offset, self._line, at_end))
-                block.mapped = reader.mapped
+                block.is_copy = not reader.mapped
                 block.stored_position = int((self.offset + consumed) * reader.stored_share)
                 del parsed  # what the rules did not keep of it need not outlive this step
                 yield block

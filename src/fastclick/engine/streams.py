@@ -25,10 +25,6 @@ class _ArrowBlock(Block):
     def size(self) -> int:
         return int(self.rows.nbytes)
 
-    @property
-    def weight(self) -> int:
-        return self.size
-
     def describe(self, rejects: Iterable[Reject]) -> list[Rejected]:
         return [
             each._replace(line=each.offset + 1, raw=None if each.raw is None else self._json(each.offset - self.offset))
