@@ -207,3 +207,18 @@ def test_a_text_file_is_what_a_stream_would_get(cli, write, tmp_path, suffix, re
 def test_a_failed_conversion_counts_nothing_as_written(cli, write):
     source = write("a.json", lines(CLICK, CLICK | {"id": "2", "timestamp": "soon"}))
     assert ": 0 written" in cli("convert", source, "-o", "out.csv", "--max-rejects", 0, exit=1).stderr
+
+
+@pytest.mark.parametrize("group_bytes", [1, 8 << 20], ids=["seen at the end", "seen at once"])
+def test_a_second_reading_for_a_repeated_key_counts_nothing_twice(write, tmp_path, monkeypatch, group_bytes):
+    from fastclick.files import convert
+    from fastclick.options import Options
+
+    monkeypatch.setattr(convert, "GROUP_BYTES", group_bytes)
+    bad = CLICK | {"timestamp": "soon"}
+    sources = [write("a.json", lines(CLICK, bad)), write("b.json", lines(bad, CLICK | {"country": "NO"}))]
+    told = []
+    report = convert.convert(sources, str(tmp_path / "out.ndjson"), Options.of(), told.append)
+    assert [each.line for each in told] == [2, 1] and [file.records for file in report.files] == [2, 2]
+    assert (report.records, report.rejected, report.outputs["affiliate_clicks"].superseded) == (4, 2, 1)
+    assert json.loads((tmp_path / "out.ndjson").read_text())["country"] == "NO"

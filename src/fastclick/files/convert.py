@@ -15,7 +15,7 @@ import pyarrow as pa
 
 from fastclick.errors import FastclickError, UsageError
 from fastclick.files.run import Patterns, RejectedRecord, Run
-from fastclick.files.target import Records, Target
+from fastclick.files.target import KeysRepeat, Records, Target
 from fastclick.files.writers import FORMATS
 from fastclick.jobs import Binding, tables_of
 from fastclick.options import Options
@@ -46,14 +46,22 @@ def convert(
     _check_one_file_each(tables_of(options) or [], destination)
     run = Run(patterns, options, on_reject, progress, report)
     report = run.report
-    try:
-        with Conversion(run, destination, format, exact_text) as conversion:
+
+    def attempt(hopeful: bool) -> None:
+        with Conversion(run, destination, format, exact_text, hopeful) as conversion:
             if options.running.cluster:
                 from fastclick.files.cluster import spread
 
                 conversion.enter_context(spread(run, options, destination))
             conversion.write()
             conversion.publish()
+
+    try:
+        try:
+            attempt(hopeful=not options.running.cluster and all(source.repeatable for source in run.sources))
+        except KeysRepeat:
+            run.start_over()
+            attempt(hopeful=False)
         report.status = "ok_with_rejects" if report.rejected else "ok"
     except (UsageError, BrokenPipeError):
         raise
@@ -84,8 +92,12 @@ def _check_one_file_each(names: list[str], destination: str) -> None:
 class Conversion(ExitStack):
     """The files of one run. Leaving it removes all that has not been published."""
 
-    def __init__(self, run: Run, destination: str, format: str, exact_text: bool = False) -> None:
+    def __init__(
+        self, run: Run, destination: str, format: str, exact_text: bool = False, hopeful: bool = False
+    ) -> None:
+        """If `hopeful`, a repeated key may raise KeysRepeat."""
         super().__init__()
+        self._hopeful = hopeful
         self.targets: dict[str, Target] = {}
         self._run, self._destination, self._format, self._exact_text = run, destination, format, exact_text
         self._writing = self.enter_context(ThreadPoolExecutor(1))
@@ -169,6 +181,7 @@ class Conversion(ExitStack):
             group_bytes=max(GROUP_BYTES // files, min(GROUP_BYTES, _SMALLEST_GROUP)),
             timezone=self._run.reading.timezone or "UTC",
             exact_text=self._exact_text,
+            hopeful=self._hopeful,
             stream=pa.PythonFile(sys.stdout.buffer, "w") if to_stdout else None,
         )
         self.callback(_close_quietly, target)

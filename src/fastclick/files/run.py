@@ -54,7 +54,14 @@ class Run:
         limit = options.running.max_rejects
         self._limit = None if limit is None else RejectLimit.parse(limit)
         self._on_reject, self._progress = on_reject, progress
+        self._options = options
+        self._told = 0  # rejects that `on_reject` has had
         self.sources = sources.find(patterns)
+
+    def start_over(self) -> None:
+        """The sources will give the same rejects again, in the same order."""
+        vars(self.report).update(vars(Report()))
+        self.bindings, self.reader = {}, Reader(self._options)
 
     def blocks(self) -> Iterator[Block]:
         """Yields the blocks that have records. Their bindings are in `bindings`; with no records, the last one is."""
@@ -92,7 +99,9 @@ class Run:
         file = self.report.files[source]
         file.rejected += 1
         self.report.rejected += 1
-        self._on_reject(RejectedRecord(file.path, line, reason, raw))
+        if self.report.rejected > self._told:
+            self._told += 1
+            self._on_reject(RejectedRecord(file.path, line, reason, raw))
         self.check_rejects(final=False)
 
     def check_rejects(self, final: bool) -> None:

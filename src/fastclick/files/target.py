@@ -1,8 +1,8 @@
 """One output file, from its first rows until it is complete.
 
-Most inputs repeat no key. So keyed rows are written to a draft as they come, with notes beside it that can undo their
-defaults, and only a repeated key makes us read the draft again, merge those rows, and write the file anew. CSV and
-NDJSON cannot be read back as they were, so they are written beside a draft in Arrow.
+Most inputs repeat no key. Sources that can be read again are first written in that hope, with only the keys' hashes
+kept. Otherwise keyed rows go to a draft as they come, with notes beside it that can undo their defaults. A repeated key
+then makes us read the draft again, merge those rows, and write the file anew.
 """
 
 from collections.abc import Callable, Iterator, Sequence
@@ -30,6 +30,10 @@ Records = NDArray[np.int64]
 RejectRow = Callable[[int, int, str], None]
 
 _NOTED = pa.schema([(RECORD, pa.int64()), (OUTPUT, pa.int16()), (SOURCE, pa.int32()), (LINE, pa.int64())])
+
+
+class KeysRepeat(Exception):
+    """A file that was written in the hope that no key repeats is of no use."""
 
 
 class Defaults:
@@ -76,11 +80,12 @@ class Target:
         timezone: str,
         exact_text: bool = False,
         stream: pa.NativeFile | None = None,
+        hopeful: bool = False,
     ) -> None:
         """Works in `folder`, and leaves the file at `self.path`, unless it goes to `stream`."""
         self.outputs, self.columns = outputs, shared_columns(outputs)
         self.schema = held_schema(self.columns)
-        self.path = self._draft_path = folder / "draft"
+        self.path = folder / "draft"
         self.received = self.written = 0
         self.has_children = False
         self.stale: Records = np.empty(0, np.int64)  # with children: the records whose row gave way to another record's
@@ -92,17 +97,15 @@ class Target:
         self._held_bytes = 0
         self._last_write: Future[None] | None = None
         self._files = ExitStack()
-        # What has gone to a stream cannot be taken back.
-        self._may_be_final = not self._key or stream is None
-        is_own_draft = not self._key or (format in LOSSLESS_FORMATS and stream is None)
-        self._draft_format = format if is_own_draft else "arrow"
-        self._draft = self._open(self._draft_format, stream if is_own_draft else None)
-        self._beside = None
-        if self._may_be_final and not is_own_draft:
-            self.path = folder / "text"
-            self._beside = self._open(format, None)
+        # A row that may only update is rejected if it is alone with its key, so then every row needs a look.
+        self._updates_only = any(output.on_missing == "reject" for output in outputs)
+        self._hopeful = hopeful and self._mode == "merge" and stream is None and not self._updates_only
+        self._draft_is_final = not self._key or self._hopeful or (format in LOSSLESS_FORMATS and stream is None)
+        self._draft_format = format if self._draft_is_final else "arrow"
+        self._draft = self._open(self._draft_format, stream if self._draft_is_final else None)
         if self._key:
             self._repeats = Repeats(folder / "hashes")
+        if self._key and not self._hopeful:
             fields = [*_NOTED, (HASH, pa.uint64()), *((name, pa.bool_()) for name in self._defaults.values)]
             self._notes_schema = pa.schema(fields)
             sink = self._files.enter_context(pa.OSFile(str(folder / "notes"), "wb"))
@@ -147,13 +150,16 @@ class Target:
         rows = self._defaults.apply(table.select(self.schema.names))
         if self._key:
             self._note(table)
-        if self._beside:
-            self._draft(rows)
-        self._write(self._beside or self._draft, rows)
+        self._write(self._draft, rows)
 
     def _note(self, table: pa.Table) -> None:
         hashes = np.concatenate([_core.hash_keys(batch.columns) for batch in table.select(self._key).to_batches()])
         self._repeats.add(hashes)
+        if self._hopeful:
+            # Where keys repeat at all, some are close together, which shows before much is wasted.
+            if not np.diff(np.sort(hashes)).all():
+                raise KeysRepeat
+            return
         had_values = [np.concatenate([valid(chunk) for chunk in table[name].chunks]) for name in self._defaults.values]
         noted = [table[name].combine_chunks() for name in _NOTED.names]
         self._notes.write_batch(pa.record_batch([*noted, hashes, *had_values], schema=self._notes_schema))
@@ -180,16 +186,14 @@ class Target:
         self.close()
         if not self._key:
             return
-        # A row that may only update is rejected if it is alone with its key, so then every row needs a look.
-        updates_only = any(output.on_missing == "reject" for output in self.outputs)
-        repeated = None if updates_only else self._repeats.find()
-        if self._may_be_final and repeated is not None and not len(repeated) and not len(orphaned):
+        repeated = None if self._updates_only else self._repeats.find()
+        if self._draft_is_final and repeated is not None and not len(repeated) and not len(orphaned):
             return
-        if self._beside:
-            self.path.unlink()
-        self.path, self.written = self._folder / "merged", 0
+        if self._hopeful:
+            raise KeysRepeat
+        draft, self.path, self.written = self.path, self._folder / "merged", 0
         write = self._open(self._format, self._stream)
-        for table in self._merged_draft(self._draft_path, repeated, orphaned, reject):
+        for table in self._merged_draft(draft, repeated, orphaned, reject):
             self._write(write, self._defaults.apply(table.select(self.schema.names)))
         self.close()
 

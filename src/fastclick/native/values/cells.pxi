@@ -249,11 +249,6 @@ cdef bint put_cell(
         return True
     if value.flags & RAW:
         return put(buffer, b'"\\\\x', 4) and put_hex(buffer, value.data, value.size) and put(buffer, b'"', 1)
-    if value.flags & PADDED and reserve(buffer, value.size + 2):
-        if copy_unescaped(buffer.data + buffer.size + 1, value.data, value.size):
-            buffer.data[buffer.size] = buffer.data[buffer.size + value.size + 1] = c'"'
-            buffer.size += value.size + 2
-            return True
     if value.kind == STRING or (as_key and value.kind != INSTANT):
         return put_unscrubbed_string(buffer, value.data, value.data + value.size)
     return put_json(buffer, &value) != TEXT_NO_MEMORY

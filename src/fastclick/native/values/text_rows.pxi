@@ -15,6 +15,8 @@ cdef struct StyledColumn:
     const uint8_t* before
     Py_ssize_t before_size
     CellStyle style
+    const int32_t* offsets  # of a column of text that is to be quoted, from its first row; else NULL
+    int32_t padded_end      # a text that ends before this has SLACK bytes after it
 
 
 cdef bint is_negative_number(const uint8_t* p, const uint8_t* end) noexcept nogil:
@@ -54,11 +56,28 @@ cdef bint put_on_one_line(Buffer* out, const Value* value) noexcept nogil:
     return True
 
 
+cdef inline bint put_plain_text(Buffer* out, const StyledColumn* column, int64_t row) noexcept nogil:
+    """Takes only the usual text, which CSV and JSON both just put in quotes."""
+    cdef int32_t start = column.offsets[row], size = column.offsets[row + 1] - start
+    cdef const uint8_t* text = column.array.buffers[2] + start
+    if column.array.null_count and column.array.buffers[0] and not arrow_bit(column.array.buffers[0], column.array.offset + row):
+        return False
+    if start + size >= column.padded_end or column.style == CSV_GUARDED and is_formula(text, text + size):
+        return False
+    if not (reserve(out, size + 2) and copy_unescaped(out.data + out.size + 1, text, size)):
+        return False
+    out.data[out.size] = out.data[out.size + size + 1] = c'"'
+    out.size += size + 2
+    return True
+
+
 cdef inline bint put_styled(Buffer* out, const StyledColumn* column, int64_t row) noexcept nogil:
     cdef uint8_t[CELL_TEXT] text
     cdef Value value
-    if not put(out, column.before, column.before_size):
+    if not (put(out, column.before, 1) if column.before_size == 1 else put(out, column.before, column.before_size)):
         return False
+    if column.offsets and put_plain_text(out, column, row):
+        return True
     if column.style == JSON_CELL:
         return put_cell(out, column.schema, column.array, row, False)
     if not read_cell(&value, text, out, column.schema, column.array, row):
@@ -92,7 +111,10 @@ def text_rows(columns, list befores, styles, bytes ending):
         for i, (source, before, style) in enumerate(zip(exported, befores, styles, strict=True)):
             if not can_read_cells(source.schema):
                 raise TypeError(f"Arrow's {columns[i].type} has no text")
-            styled[i] = StyledColumn(source.schema, source.array, before, len(before), CELL_STYLES[style])
+            styled[i] = StyledColumn(source.schema, source.array, before, len(before), CELL_STYLES[style], NULL, 0)
+            if columns[i].type == pa.utf8() and styled[i].style != JSON_AS_IS and columns[i].null_count < rows:
+                styled[i].offsets = <const int32_t*>source.array.buffers[1] + source.array.offset
+                styled[i].padded_end = styled[i].offsets[rows] - SLACK
         with nogil:
             for row in range(rows):
                 for i in range(count):
