@@ -11,7 +11,7 @@ import time
 from contextlib import contextmanager
 from pathlib import Path
 
-from bench.race import Failure
+from bench.race import API, Failure
 from bench.rig import Rig, temporary_server
 from bench.scenarios import SCENARIOS
 
@@ -28,7 +28,7 @@ def arguments() -> argparse.Namespace:
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--workers", type=int, default=2, help="connections, for everyone who can use several")
     parser.add_argument("--peers", type=Path, default=HERE / ".venv", help="the peers' environment; made if missing")
-    parser.add_argument("--without", nargs="+", default=[], metavar="PEER", help="leave out loaders that are far off")
+    parser.add_argument("--without", nargs="+", default=[], metavar="PEER", help="leave out some peers, or api")
     parser.add_argument("--json", type=Path, help="write the results here too")
     given = parser.parse_args()
     if unknown := [name for name in given.scenarios if not any(each.startswith(name) for each in SCENARIOS)]:
@@ -64,6 +64,7 @@ def measure(name: str, given: argparse.Namespace, rig: Rig) -> dict:
     started = time.monotonic()
     try:
         with contextmanager(scenario)(rig, max(round(given.rows * share), FEWEST_ROWS)) as race:
+            race.contenders = [each for each in race.contenders if each.group != API or "api" not in rig.left_out]
             rig.drop_unused()
             os.sync()  # or the inputs would still be on their way to disk
             return race.hold(given.rounds) | {"took": time.monotonic() - started}

@@ -35,7 +35,7 @@ PACKERS = {
     "bzip2": bz2.compress,
     "xz": lambda content: lzma.compress(content, preset=0),
 }
-COMPRESSIONS = (*PACKERS, "zip")
+COMPRESSIONS = ("gzip", "zstd", "zip", "xz", "bzip2")
 MEMBER_BYTES = 32 << 20
 
 
@@ -104,6 +104,8 @@ class Clicks:
             return [plain(rig, format, self.rows, random_ids=self.random_ids, start=self.start)]
         stem = "-".join(map(str, vars(self).values()))
         names = [f"{stem}.{n}of{parts}.{format}" for n in range(parts)]
+        if parts == 1 and format == "csv":
+            return [rig.file(names[0], lambda: _joined(self.files(rig, format, rig.workers)))]
         return [rig.file(name, partial(self._render, format, n, parts)) for n, name in enumerate(names)]
 
     def _render(self, format: str, part: int, parts: int) -> Iterator[bytes]:
@@ -160,6 +162,13 @@ class Clicks:
             orders = np.random.default_rng(0).random((len(pairs), len(pairs[0]))).argsort(axis=0)
             pairs = [pc.choose(order, *pairs) for order in orders]
         return join("{", pc.binary_join_element_wise(*pairs, ","), "}")
+
+
+def _joined(parts: list[Path]) -> Iterator[bytes]:
+    for n, part in enumerate(parts):
+        with part.open("rb") as file:
+            yield file.readline() * (n == 0)  # the header
+            yield from iter(partial(file.read, 1 << 20), b"")
 
 
 def _awkward_text(format: str) -> Vocabulary:

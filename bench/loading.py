@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -17,6 +18,7 @@ from fastclick.generate.draw import FIRST_MOMENT_MS, MS_PER_RECORD
 TABLE = "affiliate_clicks"
 SPLIT = "peers split by hand"
 PARTITIONS = 8
+FEW_UPDATES = 0.01  # the floor cannot update, so with more it would do other work
 MODES = {
     "update": {},
     "replace": {"on_conflict": "replace"},
@@ -51,7 +53,11 @@ class Load:
         stored = round(rows * self.stored)
         clicks = Clicks(rows, stored, stored, self.updates, self.random_ids, self.twist)
         plan = _Plan(self, clicks, rig)
-        floor = plan.prepare()
+        with ThreadPoolExecutor(1) as pool:
+            making = pool.submit(clicks.files, rig, self.format) if self.format != "csv" else None
+            floor = plan.prepare()
+            if making:
+                making.result()
         with proxy.delayed(rig.server.folder, self.round_trip) if self.round_trip else nullcontext() as host:
             dsn = make_conninfo(rig.dsn(), host=host)
             contenders, goals = [*plan.ours(dsn, clicks), *plan.peers(dsn, 1)], [speed("peers", self.target)]
@@ -60,7 +66,7 @@ class Load:
                 goals.append(speed(SPLIT, self.split_target))
             if floor:
                 contenders.append(plan.floor(dsn, floor))
-                goals.append(speed(FLOOR, None if self.updates > 0.01 or self.twist == "refused" else 0.85))
+                goals.append(speed(FLOOR, None if self.twist == "refused" else 0.85))
             if self.twist == "refused":
                 clean = plan.ours(dsn, replace(clicks, twist="cleaned"))[0]
                 clean.name = clean.group = "fastclick without those rows"
@@ -117,7 +123,7 @@ class _Plan:
             for columns in load.indexes:
                 rig.sql(f"create index on {TABLE} ({columns})")
             rig.save(contents)
-        if load.updates == 1:
+        if load.updates > FEW_UPDATES:
             return []
         stem = "-".join(map(str, [*vars(self.clicks).values(), load.id_type[:4], bool(load.key)]))
         files = [rig.file(f"{stem}.{n}.copy", list) for n in range(rig.workers)]

@@ -60,7 +60,8 @@ cdef inline bint put_plain_text(Buffer* out, const StyledColumn* column, int64_t
     """Takes only the usual text, which CSV and JSON both just put in quotes."""
     cdef int32_t start = column.offsets[row], size = column.offsets[row + 1] - start
     cdef const uint8_t* text = column.array.buffers[2] + start
-    if column.array.null_count and column.array.buffers[0] and not arrow_bit(column.array.buffers[0], column.array.offset + row):
+    cdef const uint8_t* validity = column.array.buffers[0]
+    if validity and not arrow_bit(validity, column.array.offset + row):
         return False
     if start + size >= column.padded_end or column.style == CSV_GUARDED and is_formula(text, text + size):
         return False
