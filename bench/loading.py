@@ -11,7 +11,7 @@ from psycopg.conninfo import make_conninfo
 
 from bench import proxy
 from bench.inputs import Clicks, packed
-from bench.race import FLOOR, OURS, Command, Contender, Goal, Race, both_ways, ratio, run, speed
+from bench.race import FLOOR, OURS, Command, Contender, Failure, Goal, Race, both_ways, ratio, run, speed
 from bench.rig import Rig
 from fastclick.generate.draw import FIRST_MOMENT_MS, MS_PER_RECORD
 
@@ -60,7 +60,9 @@ class Load:
                 making.result()
         with proxy.delayed(rig.server.folder, self.round_trip) if self.round_trip else nullcontext() as host:
             dsn = make_conninfo(rig.dsn(), host=host)
-            contenders, goals = [*plan.ours(dsn, clicks), *plan.peers(dsn, 1)], [speed("peers", self.target)]
+            if not (peers := list(plan.peers(dsn, 1))):
+                raise Failure("--without leaves it no peer")
+            contenders, goals = [*plan.ours(dsn, clicks), *peers], [speed("peers", self.target)]
             if self.split_target:
                 contenders += plan.peers(dsn, rig.workers)
                 goals.append(speed(SPLIT, self.split_target))
