@@ -74,7 +74,9 @@ class Block:
 
     def progress_in(self, source: Source) -> int:
         """How many of the source's stored bytes are done with this block."""
-        return (source.size or 0) if self.final else min(self.stored_position, source.size or 0)
+        if source.size is None:
+            return self.stored_position
+        return source.size if self.final else min(self.stored_position, source.size)
 
     def context(self, record: int) -> bytes:
         return next((text for first, text in reversed(self.contexts) if first <= record), b"")

@@ -1,5 +1,6 @@
 import csv
 import json
+import os
 import random
 import uuid
 
@@ -222,3 +223,16 @@ def test_a_second_reading_for_a_repeated_key_counts_nothing_twice(write, tmp_pat
     assert [each.line for each in told] == [2, 1] and [file.records for file in report.files] == [2, 2]
     assert (report.records, report.rejected, report.outputs["affiliate_clicks"].superseded) == (4, 2, 1)
     assert json.loads((tmp_path / "out.ndjson").read_text())["country"] == "NO"
+
+
+def test_the_progress_of_a_pipe_is_counted_in_bytes(tmp_path):
+    from fastclick.files.convert import convert
+    from fastclick.options import Options
+
+    content, seen = json.dumps(CLICK).encode() + b"\n", []
+    reading, writing = os.pipe()
+    with open(reading, "rb"):
+        with open(writing, "wb") as pipe:
+            pipe.write(content)
+        convert([f"/dev/fd/{reading}"], str(tmp_path / "out.csv"), Options.of(), print, progress=seen.append)
+    assert (seen[-1].bytes_done, seen[-1].bytes_total) == (len(content), None)
