@@ -90,7 +90,7 @@ class Feeder:
             if sorts and (blocks := self._sorting.blocks_for(span, self.block_bytes, self._spans_left())) > 1:
                 span.sort(blocks, self.block_bytes)
                 self.pipeline.meanwhile(sink.read_keys)
-            has_room = span.make_room()
+            has_room = span.condense()
             self.growth = self._growth_after(span)
             if not has_room:
                 self.submit()

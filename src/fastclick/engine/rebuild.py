@@ -84,7 +84,8 @@ class Rebuild:
     def _attempt(self, sources: Sequence[Source]) -> None:
         self._clearings.clear()
         self._run.report.files.clear()
-        files = [file for source in sources if (file := self._examine(source))]
+        history = History(self._run.pipeline, self._run.options, self._feeder.flush)
+        files = [file for source in sources if (file := self._examine(source, history))]
         if not files:
             raise FastclickError("the sources have no records")
         self._find_corrections(files)
@@ -94,7 +95,7 @@ class Rebuild:
             # A source that had all of an entry is only an older copy, once another has continued that entry.
             moved = {entry.id for file in behind for entry in file.known}
             overtaken = [file for file in files if any(entry.id in moved for entry in file.like(Likeness.SAME))]
-            updated = {id(file): self._examine(file.source) for file in behind + overtaken}
+            updated = {id(file): self._examine(file.source, history) for file in behind + overtaken}
             files = [updated.get(id(file)) or file for file in files]
         self._clear({entry.id for file in files for entry in file.known + file.corrects})
         done: set[str] = set()
@@ -105,7 +106,7 @@ class Rebuild:
                 self._refill(file)
         self._feeder.flush()
 
-    def _examine(self, source: Source) -> _File | None:
+    def _examine(self, source: Source, history: History) -> _File | None:
         self._feeder.path = source.path
         try:
             with closing(Surveyed(source, self._reading, self._feeder.tick)) as file:
@@ -113,7 +114,6 @@ class Rebuild:
                 if not binding.outputs or file.first_record is None and file.sample_is_all:
                     return None
                 targets = {clearing.target.id for clearing in self._prepare(binding)}
-                history = History(self._run.pipeline, self._run.options, self._feeder.flush)
                 history.look_up([file])
                 entries, fresh = history.entries_of(file, targets), history.fresh_entry(file, binding)
                 head = binding.apply(file.format.parser(binding.plan).parse(file.sample, file.sample_is_all))

@@ -1,11 +1,10 @@
 """Decides which spans are long ones, written in key order, and how many blocks each of them takes."""
 
 import math
-import shutil
-import tempfile
 
 from fastclick.engine.spans import Span
 from fastclick.options import number_setting
+from fastclick.sources.spool import temporary_room
 
 # Of input. It gives an index of ten million keys about ten new ones for each page.
 SORTED_BYTES = 384 << 20
@@ -28,7 +27,8 @@ class Sorting:
         """For a span that has its first block, which `blocks_left` includes. One block makes an ordinary span."""
         blocks = 1
         if self._blocks >= self._pause and blocks_left >= FEWEST_BLOCKS and span.gains_by_sorting():
-            most = min(MOST_BLOCKS, min(self._most_bytes, self._room()) // block_bytes)
+            room = ROOM_SHARE * temporary_room() / (self._workers + 1)
+            most = min(MOST_BLOCKS, min(self._most_bytes, room) // block_bytes)
             # The server has nothing to do until the first span is gathered, so a short load has two for each worker.
             most = min(most, max((self._blocks + blocks_left) / (2 * self._workers) + 2, 2 * FEWEST_BLOCKS))
             if not span.sink.destinations[0].plain:
@@ -46,9 +46,3 @@ class Sorting:
         """After a failure, ordinary spans go over the same input. Going back to it is costly, so pauses grow fast."""
         self._pause = max(4 * self._pause, min(self._blocks, (self._workers + 1) * MOST_BLOCKS))
         self._spans = self._blocks = 0
-
-    def _room(self) -> float:
-        try:
-            return ROOM_SHARE * shutil.disk_usage(tempfile.gettempdir()).free / (self._workers + 1)
-        except OSError:
-            return 0

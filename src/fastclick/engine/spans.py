@@ -125,7 +125,7 @@ class Span:
         self._blocks_to_sort = blocks
         self.stretches = Stretches(self.sink.lanes[0], self._joined(0), blocks, max(block_bytes // 3, 1))
 
-    def make_room(self) -> bool:
+    def condense(self) -> bool:
         """Gets a block's worth of rows out of the way, if it can. False if it takes no more."""
         if self.stretches:
             self._spill(self.stretches)

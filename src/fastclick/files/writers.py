@@ -60,12 +60,12 @@ def with_schema(table: pa.Table, schema: pa.Schema) -> pa.Table:
     return table if table.schema == schema else table.cast(schema)
 
 
-def as_text(array: pa.Array, name: str = "") -> pa.Array:
+def as_text(array: pa.Array) -> pa.Array:
     if array.type == pa.binary():
         import pyarrow.compute as pc
 
         return pc.binary_replace_slice(hex_digits(array), 0, 0, "\\x")
-    return array if array.type == pa.utf8() else _core.convert(array, Pick(name, (), TEXT), Spelling()).columns[0]
+    return array if array.type == pa.utf8() else _core.convert(array, Pick("", (), TEXT), Spelling()).columns[0]
 
 
 class _Parquet:

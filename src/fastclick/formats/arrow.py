@@ -76,7 +76,7 @@ class _ArrowParser:
 
         members = []
         for name, array in fields.items():
-            member = json_member(name, array)
+            member = _json_member(name, array)
             totals.faults += member.faults
             totals.scrubbed += member.scrubbed
             members.append(pc.if_else(array.is_valid(), member.columns[0], ""))
@@ -84,7 +84,7 @@ class _ArrowParser:
         return _only_where(pc.binary_replace_slice(joined, 0, 1, "{"), pc.not_equal(joined, "}"))
 
 
-def json_member(name: str, array: pa.Array) -> Selected:
+def _json_member(name: str, array: pa.Array) -> Selected:
     """Each value as the text `,"name":value`."""
     import pyarrow.compute as pc
 

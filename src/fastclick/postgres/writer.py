@@ -64,8 +64,8 @@ class Writer:
     ) -> None:
         """The same for a long span. No key is in two stretches, so what one leaves can follow the next."""
         lefts, helds = [], []
-        # Spans that went through the index side by side would queue for each of its pages.
         with self.direct:
+            # Spans that went through the index side by side would queue for each of its pages.
             for routed in stretches.in_key_order(start=number * GOLDEN_SHARE % 1):
                 (held,) = routed.shared_with(earlier)
                 (left,) = self.direct.copy_new(routed, [~held], scattered=True)

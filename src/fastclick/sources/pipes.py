@@ -2,11 +2,10 @@
 
 import fcntl
 import sys
-from collections.abc import Iterator
 from contextlib import suppress
 
-from fastclick.sources.base import Reader, Source, Stored, unreadable
-from fastclick.sources.streams import PIECE_BYTES, StreamReader
+from fastclick.sources.base import Reader, Source, unreadable
+from fastclick.sources.streams import PIECE_BYTES, Sequential, StreamReader
 
 
 class Pipe(Source):
@@ -19,22 +18,12 @@ class Pipe(Source):
         return StreamReader(OpenPipe(self.path), encoding)
 
 
-class OpenPipe(Stored):
+class OpenPipe(Sequential):
     def __init__(self, path: str) -> None:
         try:
-            self._file = open(0 if path == "-" else path, "rb", closefd=path != "-")  # noqa: SIM115
+            super().__init__(open(0 if path == "-" else path, "rb", closefd=path != "-"))  # noqa: SIM115
         except OSError as error:
             raise unreadable(error) from error
         if sys.platform == "linux":
             with suppress(OSError):  # with a larger pipe, the writer works on while we parse
                 fcntl.fcntl(self._file, fcntl.F_SETPIPE_SZ, PIECE_BYTES)
-
-    def pieces(self) -> Iterator[bytes]:
-        try:
-            while piece := self._file.read(PIECE_BYTES):
-                yield piece
-        except OSError as error:
-            raise unreadable(error) from error
-
-    def close(self) -> None:
-        self._file.close()

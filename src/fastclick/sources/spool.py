@@ -4,39 +4,29 @@ import shutil
 import tempfile
 from collections.abc import Iterator
 from contextlib import ExitStack, suppress
-from typing import IO
 
-from fastclick.sources.base import Reader, Stored, unreadable
+from fastclick.sources.base import Reader
 from fastclick.sources.compression import zstandard
-from fastclick.sources.streams import PIECE_BYTES, StreamReader
+from fastclick.sources.streams import Sequential, StreamReader
 
 # The copy is a few times the original's size, and several are made at a time.
 ROOM_PER_BYTE = 40
 
 
-class _Spooled(Stored):
-    def __init__(self, file: IO[bytes], cleanup: ExitStack) -> None:
-        self.size = file.tell()
-        self._file, self._cleanup = file, cleanup
-
-    def pieces(self) -> Iterator[bytes]:
-        try:
-            self._file.seek(0)
-            while piece := self._file.read(PIECE_BYTES):
-                yield piece
-        except OSError as error:
-            raise unreadable(error) from error
-
-    def close(self) -> None:
-        self._cleanup.close()
+def temporary_room() -> int:
+    """The free bytes of the temporary folder; none if there is no such folder."""
+    try:
+        return shutil.disk_usage(tempfile.gettempdir()).free
+    except OSError:
+        return 0
 
 
 def spool(content: Iterator[memoryview], stored_size: int) -> Reader | None:
     """A reader of the copy. None if there is no room for one."""
+    if temporary_room() < ROOM_PER_BYTE * stored_size:
+        return None
     zstd = zstandard()
     with suppress(OSError), ExitStack() as cleanup:
-        if shutil.disk_usage(tempfile.gettempdir()).free < ROOM_PER_BYTE * stored_size:
-            return None
         file = cleanup.enter_context(tempfile.TemporaryFile())
         packer = zstd.ZstdCompressor(
             options={zstd.CompressionParameter.compression_level: 1, zstd.CompressionParameter.checksum_flag: 1}
@@ -45,6 +35,8 @@ def spool(content: Iterator[memoryview], stored_size: int) -> Reader | None:
             file.write(packer.compress(data))
         file.write(packer.flush())
         file.flush()
-        scale = stored_size / file.tell()
-        return StreamReader(_Spooled(file, cleanup.pop_all()), None, scale)
+        size = file.tell()
+        file.seek(0)
+        cleanup.pop_all()
+        return StreamReader(Sequential(file, size), None, stored_size / size)
     return None

@@ -5,11 +5,11 @@ from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator
 from contextlib import ExitStack, closing
 from itertools import chain, islice, repeat, takewhile
-from typing import TypeVar
+from typing import IO, TypeVar
 
 from fastclick.errors import InputError, UsageError
 from fastclick.sources import compression
-from fastclick.sources.base import Reader, Stored
+from fastclick.sources.base import Reader, Stored, unreadable
 
 PIECE_BYTES = 1 << 20
 # One block's worth: the next block inflates while this one is parsed.
@@ -18,6 +18,23 @@ PIECES_AHEAD = 2
 READ_AHEAD_BYTES = 256 << 10
 
 T = TypeVar("T")
+
+
+class Sequential(Stored):
+    """Takes over a file object, and reads it from where it stands."""
+
+    def __init__(self, file: IO[bytes], size: int | None = None) -> None:
+        self._file, self.size = file, size
+
+    def pieces(self) -> Iterator[bytes]:
+        try:
+            while piece := self._file.read(PIECE_BYTES):
+                yield piece
+        except OSError as error:
+            raise unreadable(error) from error
+
+    def close(self) -> None:
+        self._file.close()
 
 
 class StreamReader(Reader):
