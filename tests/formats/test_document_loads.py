@@ -40,3 +40,15 @@ def test_a_rejected_record_is_retried_without_its_document(cli, db, tmp_path, do
     db.execute("alter table affiliate_clicks drop constraint affiliate_clicks_click_id_check")
     cli("rejects", "--retry")
     assert loaded(db) == ["1", "2", "3"]
+
+
+def test_a_file_that_failed_at_doubtful_damage_goes_on_once_mended(cli, db, tmp_path):
+    records = [f"<r><id>{id}</id><l><r><id>0</id></r></l></r>" for id in range(1, 9001)]
+    path, whole = tmp_path / "a.xml", f"<d>{''.join(records)}</d>"
+    db.execute("create table t (id int)")
+    path.write_text(whole.replace("<id>8990</id>", "<id>8990"))
+    failed = cli("load", path, "--table", "t", exit=1, env={"FASTCLICK_SPAN_BYTES": "50000"})
+    assert f"at byte {whole.index(records[8989]):,} is damaged" in failed.stderr
+    path.write_text(whole)
+    assert "resumed" in cli("load", path, "--table", "t", "--json").stdout
+    assert db.execute("select count(*), count(distinct id), min(id) from t").fetchone() == (9000, 9000, 1)

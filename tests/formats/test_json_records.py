@@ -1,5 +1,7 @@
 import json
 import random
+from contextlib import suppress
+from itertools import product
 
 import pytest
 from blockwise import WHOLE, pick, read, read_as, read_every_way, select
@@ -230,3 +232,30 @@ def test_a_cut_off_document_invents_no_record(indent):
     for size in range(1, len(text)):
         result = read(text[:size], select("id"), format="json")
         assert {id for (id,) in result.rows[0]} <= {"0", "1"} and len(result.malformed) == 1, text[:size]
+
+
+@pytest.mark.parametrize("indent", [None, 0, 2])
+def test_a_stray_bracket_makes_no_record_of_a_part(indent):
+    records = [{"id": id, "l": [{"id": 100}, {"id": 101}], "o": {"id": 102}, "n": 1} for id in range(3)]
+    first, damaged, last = (json.dumps(record, indent=indent) for record in records)
+    for at, stray in product(range(1, len(damaged)), "{}[]"):
+        text = f"[{first},{damaged[:at]}{stray}{damaged[at:]},{last}]"
+        with suppress(InputError):
+            objects = read(text, format="json").objects()
+            assert all(len(each) == 4 for each in objects) and records[2] in objects, text
+
+
+@pytest.mark.parametrize("opening, item", [("", '{"x":1}'), ("[", '{"x":NaN}')])
+def test_the_items_of_a_long_list_in_a_damaged_record_are_no_records(opening, item):
+    text = f'[{{"id":1}},{{"id":9,"l":{opening}{",".join([item] * 20_000)}],"n":1}},{{"id":2}}]'
+    result = read(text, select("id"), block=4096)
+    assert (result.rows, len(result.malformed)) == ([[("1",), ("2",)]], 1)
+
+
+def test_records_that_are_cut_short_are_told_apart_only_where_no_object_is_listed():
+    def document(first):
+        return f'[{first},{{"id":8,"s":"cu,{{"id":2}},{{"id":9,"s":"cu,{{"id":3}}]'
+
+    assert read_every_way(document('{"id":1,"o":{"x":1}}'), select("id")).rows == [[("1",), ("2",), ("3",)]]
+    with pytest.raises(InputError, match="the record at byte 24 is damaged"):
+        read(document('{"id":1,"l":[{"x":1}]}'), block=7)

@@ -1,5 +1,7 @@
 import json
 import random
+from contextlib import suppress
+from itertools import product
 from xml.etree import ElementTree
 
 import pytest
@@ -101,33 +103,51 @@ def test_repeats_and_attributes_beside_text():
     assert result.objects(2) == [{"g": [None, "b"], "one": "c", "price": {"unit": "EUR"}, "o": {"x": "1"}}]
 
 
-GOOD = ['<r id="1"><s><r id="7"/></s></r>', '<r id="2"/>', "<r><id>3</id></r>"]
-DAMAGED = [
+FLAT = ['<r id="1"><s><t id="7"/></s></r>', '<r id="2"/>', "<r><id>3</id></r>"]
+NESTING = ['<r id="1"><s><r id="7"/></s></r>', *FLAT[1:]]
+PAIRED = [
     '<r id="9" oops/>',
     '<r id="9" u="?a=1&b=2"/>',
-    '<r id="9" u="<b>"></r>',
     "<r id=9/>",
     '<r id="9"u="1"/>',
     '<r id="9"><t>a & b</t><s><r id="8"/><r id="8">x</r></s></r>',
     '<r id="9"><t>1 < 2</t></r>',
+    '<r id="9"><t>&#xZ;</t></r>',
+]
+UNPAIRED = [
+    '<r id="9" u="<b>"></r>',
     '<r id="9"><t>x</u></r>',
     '<r id="9"><t>x</r>',
-    '<r id="9"><t>&#xZ;</t></r>',
     '<r id="9"><t>x</t>',
-    '<r id="9"><s><r id="8"/></s><t>cut',
     '<r id="9" u="cut',
     'id="9"/>',
+    "9</id><t>x</t></r>",
     "</r>",
 ]
 
 
-@pytest.mark.parametrize("bad", DAMAGED)
-@pytest.mark.parametrize("root", [("<d>", "</d>"), ("", "")])
+@pytest.mark.parametrize("good, bad", [*product([FLAT], PAIRED + UNPAIRED), *product([NESTING], PAIRED)])
+@pytest.mark.parametrize("root, record", [(("<d>", "</d>"), "r"), (("<d>", "</d>"), "/d/*"), (("", ""), "r")])
 @pytest.mark.parametrize("position", [1, 3])
-def test_a_malformed_record_is_rejected_alone(bad, root, position):
-    text = "\n".join([root[0], *GOOD[:position], bad, *GOOD[position:], root[1]])
-    result = read_every_way(text, select("id"), record="r")
+def test_a_malformed_record_is_rejected_alone(good, bad, root, record, position):
+    text = "\n".join([root[0], *good[:position], bad, *good[position:], root[1]])
+    result = read_every_way(text, select("id"), record=record)
     assert (result.rows, result.rejected()) == ([[("1",), ("2",), ("3",)]], [bad.encode()])
+
+
+@pytest.mark.parametrize("good, bad", [*product([NESTING], UNPAIRED), (FLAT, '<r id="9"><s><r id="8"/></s><t>cut')])
+def test_damage_among_nested_elements_of_the_records_name_is_not_guessed_at(good, bad):
+    with pytest.raises(InputError, match=f"the record at byte {len(good[0]) + 3} is damaged"):
+        read("".join(["<d>", good[0], bad, *good[1:], "</d>"]), record="r", block=9)
+
+
+def test_no_lost_stretch_makes_a_nested_element_a_record():
+    records = [f"<r><id>{id}</id><l><r><id>7</id></r><r><id>8</id></r></l><t>x</t></r>" for id in range(4)]
+    first, damaged, *others = records
+    for start, size in product(range(1, len(damaged)), [1, 2, 5, 11, 99]):
+        text = "".join(["<d>", first, damaged[:start] + damaged[start + size :], *others, "</d>"])
+        with suppress(InputError):
+            assert not {("7",), ("8",)} & set(read(text, select("id"), record="r").rows[0]), text
 
 
 def test_a_record_without_its_end_tag_does_not_swallow_a_large_file():

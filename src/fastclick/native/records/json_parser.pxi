@@ -25,6 +25,7 @@ cdef class JsonParser(RecordParser):
     cdef bint entered                  # the current document has the path, or an array on the way to it
     cdef JsonLevel levels[MAX_DEPTH]
     cdef int depth
+    cdef bint long_records
     cdef Buffer located  # of Choice
 
     def __init__(self, plan, str record=".", bint arrays=False, bint prefixed=False):
@@ -229,7 +230,7 @@ cdef class JsonParser(RecordParser):
     cdef inline const uint8_t* step_record(self, const uint8_t* start, const uint8_t* opening) except NULL nogil:
         cdef Tree* tree = &self.tree
         cdef const uint8_t* end = json_record(tree, opening)
-        cdef const uint8_t* after = self.check_after_record(end) if likely(end != NULL) else NULL
+        cdef const uint8_t* after = self.check_after_record(opening, end) if likely(end != NULL) else NULL
         if unlikely(after == NULL):
             return self.step_malformed(start)
         if unlikely(after == tree.end):
@@ -241,15 +242,19 @@ cdef class JsonParser(RecordParser):
         else:
             self.add_record(start, end)
         self.after_separator = False
+        self.long_records |= end - start > LONGEST_RUN // 4
         return after
 
     @cython.final
-    cdef inline const uint8_t* check_after_record(self, const uint8_t* at) noexcept nogil:
-        """A stray brace can close a record early, as in `{"a":1},"b":2}`, so the rest of its line must look right."""
+    cdef inline const uint8_t* check_after_record(self, const uint8_t* start, const uint8_t* end) noexcept nogil:
+        """A stray brace can close a record early, as in `{"a":1},"b":2}`, so what follows must look right."""
         cdef Tree* tree = &self.tree
+        cdef const uint8_t* at = end
         cdef bint comma = False
         while likely(at < tree.end):
-            if likely(at[0] == c"\n") or at[0] in b"{\0\x1e" or self.depth and at[0] == c"]":
+            if likely(at[0] == c"\n"):
+                return self.check_next_line(start, end, at) if self.arrays else at
+            if at[0] in b"{\0\x1e" or self.depth and at[0] == c"]":
                 break
             if at[0] == c"," and not comma:
                 comma = True
@@ -259,6 +264,21 @@ cdef class JsonParser(RecordParser):
                 return refuse(tree, tree.problem_at if comma and self.depth else at, JSON_AFTER_RECORD)
             at += 1
         return at
+
+    @cython.final
+    cdef const uint8_t* check_next_line(
+        self, const uint8_t* start, const uint8_t* end, const uint8_t* line_end
+    ) noexcept nogil:
+        """It may go on with a record that is spread over lines."""
+        cdef Tree* tree = &self.tree
+        cdef const uint8_t* at = skip_blanks(tree, line_end)
+        if likely(byte_at(tree, at) == c"{") or end - start > 2 and not memchr(start, c"\n", end - start):
+            return line_end
+        if at == tree.end:
+            return line_end if self.final else at
+        if at[0] == c"}" or self.resumes_object(at):
+            return refuse(tree, at if at[0] == c"}" else tree.problem_at, JSON_AFTER_RECORD)
+        return line_end
 
     @cython.final
     cdef bint resumes_object(self, const uint8_t* at) noexcept nogil:
@@ -276,15 +296,22 @@ cdef class JsonParser(RecordParser):
     @cython.final
     cdef const uint8_t* step_malformed(self, const uint8_t* start) except NULL nogil:
         cdef Tree* tree = &self.tree
-        cdef JsonRecovery recovery = JsonRecovery(tree, &self.levels[0], self.depth, tree.problem_at >= tree.end)
         cdef const uint8_t* at = tree.problem_at
+        cdef bint lists_objects = tree.lists_objects
+        cdef bint long_records = self.long_records or at - start > LONGEST_RUN // 4
+        cdef JsonRecovery recovery = JsonRecovery(tree, &self.levels[0], self.depth, long_records, at >= tree.end)
         cdef const char* problem = tree.problem
         cdef const uint8_t* end
         if recovery.saw_end and not self.final:
             return start
         end = malformed_item_end(&recovery, start) if self.arrays else malformed_line_end(&recovery, start)
         if recovery.saw_end and not self.final:
+            tree.lists_objects = lists_objects  # or the result would depend on where the block ends
             return start
+        if end == NULL:
+            if at < tree.end:
+                self.refuse_damage(start, problem)
+            end = at
         if at == tree.end or at > end:
             problem = "invalid JSON: the record is cut off"
         else:

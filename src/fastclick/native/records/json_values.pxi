@@ -157,6 +157,7 @@ cdef const uint8_t* json_skip_container(Tree* tree, const uint8_t* at, int depth
     cdef bint more = False
     cdef int flags
     at = json_opening(tree, at, depth, &more)
+    tree.lists_objects |= at != NULL and closing == c"]" and byte_at(tree, at) == c"{"
     while at and more:
         if closing == c"}":
             at = json_string(tree, at, &flags) if byte_at(tree, at) == c'"' else refuse(tree, at, JSON_KEY_EXPECTED)
@@ -166,7 +167,6 @@ cdef const uint8_t* json_skip_container(Tree* tree, const uint8_t* at, int depth
             at = json_skip(tree, at, depth)
         if at:
             at = json_separator(tree, at, closing, &more)
-    tree.open_arrays += at == NULL and more and closing == c"]"
     return at
 
 
@@ -320,17 +320,16 @@ cdef const uint8_t* json_members(Tree* tree, const uint8_t* at, int32_t parent, 
 cdef const uint8_t* json_items(Tree* tree, const uint8_t* at, int32_t parent, int depth) noexcept nogil:
     cdef bint more = False
     at = json_opening(tree, at, depth, &more)
+    tree.lists_objects |= at != NULL and byte_at(tree, at) == c"{"
     while at and more:
         at = json_value(tree, at, parent, 0, depth)
         if at:
             at = json_separator(tree, at, c"]", &more)
-    tree.open_arrays += at == NULL and more
     return at
 
 
 cdef inline const uint8_t* json_record(Tree* tree, const uint8_t* at) noexcept nogil:
     start_record(tree)
-    tree.open_arrays = 0
     if unlikely(at[0] != c"{"):
         return refuse(tree, at, "expected a JSON object")
     return json_container(tree, at, 0, 1, True)

@@ -32,7 +32,7 @@ cdef class RecordParser:
     cdef Rows* rows
     cdef int32_t selection_count
     cdef bint takes_all       # some selection's rest holds whatever the picks leave
-    cdef bint started         # some bytes have been consumed
+    cdef int64_t offset       # of the block in the source
     cdef bint open_tail
     cdef const uint8_t* block
     cdef int32_t record_count
@@ -77,7 +77,7 @@ cdef class RecordParser:
             raise MemoryError
         if size - consumed > MAX_RECORD + STRETCH:  # a tokenizer may need to see a little past a record
             refuse_long_record()
-        self.started |= consumed > 0
+        self.offset += consumed
         return self.finish_block(consumed)
 
     cdef Py_ssize_t tokenize(self, const uint8_t* data, Py_ssize_t size, bint final) except -1 nogil:
@@ -152,7 +152,7 @@ cdef class RecordParser:
     @cython.final
     cdef Py_ssize_t skip_bom(self, const uint8_t* data, Py_ssize_t size, bint final) noexcept nogil:
         """The size of the byte order mark that starts the source, or -1 if more bytes are needed to tell."""
-        if self.started or memcmp(data, b"\xef\xbb\xbf", min(size, 3)):
+        if self.offset or memcmp(data, b"\xef\xbb\xbf", min(size, 3)):
             return 0
         return 3 if size >= 3 else 0 if final else -1
 
@@ -194,6 +194,16 @@ cdef class RecordParser:
         fault.size = end - fault.start
         keep(&self.tree, &self.malformed, &fault, sizeof(fault))
         return 0
+
+    @cython.final
+    cdef int refuse_damage(self, const uint8_t* start, const char* reason) except -1 nogil:
+        """For a malformed record after which reading could only go on by a guess."""
+        with gil:
+            raise InputError(
+                f"the record at byte {self.offset + (start - self.block):,} is damaged so that the next one cannot be"
+                f" told from its own parts ({reason.decode('utf-8')}). Mend or delete it, and run the command again",
+                excerpt_of(start, self.tree.end - start),
+            )
 
     @cython.final
     cdef int add_ignored(self, const uint8_t* start, const uint8_t* end) except -1 nogil:

@@ -74,7 +74,7 @@ cdef struct Tree:
     const uint8_t* padded_end
     const char* problem
     const uint8_t* problem_at    # `end` if the input ran out
-    int32_t open_arrays          # JSON: around the problem
+    bint lists_objects           # JSON: some record has had an array of objects
     int64_t control_bytes        # JSON: met raw in strings, so far
     int64_t unusual_strings      # JSON: with escapes or other than plain ASCII, so far
     const uint8_t* unclosed[3]   # XML: by Aside, where the search for an ending last failed

@@ -230,31 +230,46 @@ cdef class XmlParser(RecordParser):
     cdef const uint8_t* step_stray(self, const uint8_t* start, const char* reason) except NULL nogil:
         """Damage outside the records, up to the next tag; it may be what is left of one."""
         cdef const uint8_t* end = find_byte(&self.tree, start + 1, c"<")
+        cdef XmlRecovery recovery = self.recovery()
         if start[0] == c"<" and self.tree.problem_at == self.tree.end:
             end = self.tree.end
         if end == self.tree.end and not self.final:
             return start
+        if recovery.nests or self.past_headers and self.is_between_records():
+            end = headless_end(&recovery, end)
+        if recovery.saw_end and not self.final:
+            return start
         return self.add_damage(start, end, reason, start)
+
+    cdef XmlRecovery recovery(self) noexcept nogil:
+        cdef int32_t parent = self.open_names[self.depth - 1] if self.depth else 0
+        return XmlRecovery(&self.tree, parent, self.final, self.tree.nesting_reach == MAX_RECORD, False)
 
     cdef const uint8_t* step_malformed(self, const uint8_t* start) except NULL nogil:
         cdef Tree* tree = &self.tree
         cdef const uint8_t* problem_at = tree.problem_at
         cdef const char* problem = tree.problem
+        cdef XmlRecovery recovery = self.recovery()
         cdef const uint8_t* end
         if problem_at == tree.end and not self.final:
             return start
-        end = malformed_xml_end(tree, start, self.open_names[self.depth - 1] if self.depth else 0, self.final)
-        if end == NULL:
+        end = malformed_xml_end(&recovery, start)
+        if recovery.saw_end and not self.final:
             return start
-        if end == tree.nested_at and tree.nesting_reach == DOUBTFUL_NESTING:
+        if end == NULL and problem_at == tree.end:
+            end = tree.end
+        if end and end == tree.nested_at and tree.nesting_reach == DOUBTFUL_NESTING:
             tree.nesting_reach = DISTRUSTED_NESTING
-        if problem_at >= end:
+        if end and problem_at >= end:
             problem = "invalid XML: the record is cut off"
         return self.add_damage(start, end, problem, problem_at)
 
     cdef const uint8_t* add_damage(
         self, const uint8_t* start, const uint8_t* end, const char* reason, const uint8_t* at
     ) except NULL nogil:
+        """`end` is NULL if it cannot be told."""
+        if end == NULL:
+            self.refuse_damage(start, reason)
         self.add_malformed_at(start, trim_malformed(start, end, False) if end > start else end, reason, at)
         self.after_marker = False
         if end == self.tree.end:

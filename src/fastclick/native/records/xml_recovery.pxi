@@ -1,10 +1,16 @@
-# Where a malformed XML record ends: at its end tag or, if it has lost that, where the next record starts. An element
-# with a record's name may also be nested in the bad one; it is, if the elements from it on are followed by an end
-# tag other than that of the records' parent.
+# Where a malformed XML record ends: at its end tag or, if it has lost that, where the next record starts. In a document
+# that also nests elements of a record's name, only tags that still pair up tell those from records.
 
 cdef enum:
-    # How far such an end tag is sought, past both the problem and the element in doubt.
-    LONGEST_XML_RECOVERY = 32 << 10
+    XML_RUN = 32 << 10  # how far the tags after a record in doubt are followed
+
+
+cdef struct XmlRecovery:
+    Tree* tree
+    int32_t parent  # of the records
+    bint final
+    bint nests      # elements of a record's name also occur inside records
+    bint saw_end    # the answer depends on what follows the block
 
 
 cdef struct LooseTag:
@@ -37,41 +43,99 @@ cdef LooseTag loose_tag(Tree* tree, const uint8_t* start) noexcept nogil:
     return tag
 
 
-cdef const uint8_t* malformed_xml_end(Tree* tree, const uint8_t* start, int32_t parent, bint final) noexcept nogil:
-    """NULL if the answer depends on bytes past the end of a block that is not the last."""
-    cdef const uint8_t* problem_at = tree.problem_at
-    cdef const uint8_t* at = start
-    cdef const uint8_t* next_record = NULL
-    cdef int32_t name = 0, depth = 0
-    cdef Py_ssize_t reach = min(tree.nesting_reach, <Py_ssize_t>LONGEST_XML_RECOVERY)
-    cdef bint records_nest = tree.nesting_reach == MAX_RECORD, may_nest = False
-    cdef const uint8_t* opened = NULL  # the first thing inside the latest start tag
-    cdef bint looks_nested = False
+cdef bint next_tag(XmlRecovery* recovery, const uint8_t** at, LooseTag* tag) noexcept nogil:
+    """Moves to the start of the first tag from `at` on. False if the block has no more."""
+    at[0] = find_byte(recovery.tree, at[0], c"<")
+    if at[0] < recovery.tree.end:
+        tag[0] = loose_tag(recovery.tree, at[0])
+        if recovery.final or not tag.cut:
+            return True
+    recovery.saw_end = True
+    return False
+
+
+cdef inline bint is_record_tag(const Tree* tree, LooseTag tag) noexcept nogil:
+    return tag.name and tree.names.entries[tag.name].traits & RECORD_TAG
+
+
+cdef bint only_records_follow(XmlRecovery* recovery, const uint8_t* at, Py_ssize_t reach) noexcept nogil:
+    """False if the elements from `at` on are followed by an end tag that is not their parent's."""
+    cdef const uint8_t* start = at
+    cdef Py_ssize_t depth = 0
     cdef LooseTag tag
-    while at < tree.end:
-        tag = loose_tag(tree, at)
-        if tag.cut and not final:
-            return NULL
-        if at == start:
-            name, may_nest = tag.name, tag.nesting > 0 or records_nest
-        elif next_record and depth + tag.nesting >= 0:
-            depth += tag.nesting
+    while at - start <= min(reach, <Py_ssize_t>XML_RUN) and next_tag(recovery, &at, &tag):
+        depth += tag.nesting
+        if depth < 0:
+            return tag.name and tag.name == recovery.parent
+        at = tag.end
+    return True
+
+
+cdef const uint8_t* paired_end(XmlRecovery* recovery, const uint8_t* at) noexcept nogil:
+    """Past the element at `at`, if its tags pair up and only text and attributes are wrong. Else NULL."""
+    cdef Tree* tree = recovery.tree
+    cdef const uint8_t* names[MAX_DEPTH]
+    cdef const uint8_t* nested_at = NULL
+    cdef Py_ssize_t depth = 0, size
+    cdef LooseTag tag
+    while not (nested_at and at - nested_at > tree.nesting_reach) and next_tag(recovery, &at, &tag):
+        if depth and not nested_at and is_record_tag(tree, tag):
+            nested_at = at
+        if tag.nesting > 0 and tag.starts:
+            if depth == MAX_DEPTH:
+                return NULL
+            names[depth] = at + 1
+            depth += 1
         elif tag.nesting < 0:
-            if tag.name and tag.name == parent and (next_record or parent != name):
-                return next_record if next_record else at
-            if tag.name and tag.name == name:
+            depth -= 1
+            size = xml_name_end(tree, at + 2) - (at + 2)
+            if depth < 0 or xml_name_end(tree, names[depth]) - names[depth] != size:
+                return NULL
+            if memcmp(names[depth], at + 2, size):
+                return NULL
+        at = tag.end
+        if depth == 0:
+            return at if tag.nesting or tag.starts and (at - 1)[0] == c">" else NULL
+    return NULL
+
+
+cdef const uint8_t* unpaired_end(XmlRecovery* recovery, const uint8_t* start) noexcept nogil:
+    """Past a record's end tag, or where the next record or the parent's end tag is. NULL if that cannot be told."""
+    cdef Tree* tree = recovery.tree
+    cdef const uint8_t* at = start + 1
+    cdef const uint8_t* opened = NULL  # the first thing inside the latest start tag
+    cdef LooseTag tag
+    while next_tag(recovery, &at, &tag):
+        if tag.starts and is_record_tag(tree, tag):
+            if recovery.nests or at == opened or not only_records_follow(recovery, at, tree.nesting_reach):
+                return NULL
+            return at
+        if tag.nesting < 0 and is_record_tag(tree, tag):
+            if not recovery.nests:
                 return tag.end
-            next_record = NULL
-        elif tag.starts and tree.names.entries[tag.name].traits & RECORD_TAG:
-            next_record, depth = at, tag.nesting
-            looks_nested = at == opened or parent and records_nest
-        if next_record and (not may_nest or at - max(next_record, problem_at) > reach):
-            return next_record
-        opened = skip_blanks(tree, tag.end) if tag.nesting > 0 and at > start else NULL
-        at = find_byte(tree, tag.end, c"<")
-    if not final:
-        return NULL
-    # In a document that is simply cut off, what was read as nested is nested.
-    if next_record == NULL or problem_at == tree.end and looks_nested:
-        return tree.end
-    return next_record
+        elif tag.nesting < 0 and tag.name and tag.name == recovery.parent:
+            return at
+        opened = skip_blanks(tree, tag.end) if tag.nesting > 0 else NULL
+        at = tag.end
+    return tree.end
+
+
+cdef const uint8_t* malformed_xml_end(XmlRecovery* recovery, const uint8_t* start) noexcept nogil:
+    """NULL if that cannot be told."""
+    cdef const uint8_t* end = paired_end(recovery, start)
+    if end and (not recovery.nests or only_records_follow(recovery, end, XML_RUN)):
+        return end
+    return unpaired_end(recovery, start)
+
+
+cdef const uint8_t* headless_end(XmlRecovery* recovery, const uint8_t* end) noexcept nogil:
+    """Stray text up to `end` may be left of a record that lost its start, whose other elements are no records."""
+    cdef const uint8_t* at = end
+    cdef LooseTag tag
+    if recovery.nests:
+        return unpaired_end(recovery, end - 1)
+    while at - end <= XML_RUN and next_tag(recovery, &at, &tag):
+        if is_record_tag(recovery.tree, tag) or tag.name == recovery.parent != 0:
+            return tag.end if tag.nesting < 0 and tag.name != recovery.parent else end
+        at = tag.end
+    return end
