@@ -5,6 +5,7 @@ Each function gives PL/pgSQL for the rows of round `r` whose records lie from `l
 
 from collections.abc import Sequence
 
+from fastclick.postgres import postbacks
 from fastclick.postgres.connection import literal
 from fastclick.postgres.destination import Destination, Field
 from fastclick.postgres.routing import Lane
@@ -46,6 +47,7 @@ def round_statements(destination: Destination, children: Sequence[Destination], 
     if destination.newest and destination.updates:
         statements.append(_set_aside(destination, children, stored(destination, _older(destination.newest))))
         statements.append(_count(destination, "superseded"))
+    statements += postbacks.note_defaults(destination, _source(destination))
     for child in children:
         statements += [_delete_leftovers(destination, child), _count(child, "deleted")]
     if fold:
@@ -210,11 +212,10 @@ def _contradicts(destination: Destination) -> str:
         if field.column.name == destination.output.rest:
             tests.append(f"{kept} IS NOT NULL AND ({merged}::jsonb || {kept}::jsonb) IS DISTINCT FROM {merged}::jsonb")
         elif field not in destination.key:
-            # A postback is there to replace defaults. To any other record, a default may be a newer one's value.
-            gives_way = not (field.varying_default or destination.inserts)
-            others = [merged, field.default] if gives_way and field.default else [merged]
-            differs = (f"{field.comparable(kept)} IS DISTINCT FROM {field.comparable(other)}" for other in others)
-            tests.append(f"{kept} IS NOT NULL AND {' AND '.join(differs)}")
+            tests.append(
+                f"{kept} IS NOT NULL AND {field.comparable(kept)} IS DISTINCT FROM {field.comparable(merged)}"
+                f" AND NOT {postbacks.gives_way(destination, field)}"
+            )
     return f"({' OR '.join(tests) or 'false'})"
 
 

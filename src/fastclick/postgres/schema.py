@@ -8,7 +8,7 @@ from fastclick.postgres.connection import Connection, one, transaction
 
 VERSION = 1
 OLDEST_SERVER = 150000
-_TABLES = ("targets", "runs", "files", "sightings", "feeds", "rejects", "deferred_indexes")
+_TABLES = ("targets", "runs", "files", "sightings", "feeds", "rejects", "stated_defaults", "deferred_indexes")
 # The first of the two keys of an advisory lock. The view run_states spells out RUN_LOCKS.
 RUN_LOCKS, DDL_LOCKS = 1717793650, 1717793651
 

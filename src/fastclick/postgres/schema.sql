@@ -50,6 +50,7 @@ CREATE TABLE fastclick.files (
     target integer NOT NULL REFERENCES fastclick.targets ON DELETE CASCADE,
     settings text NOT NULL,
     head bytea NOT NULL,  -- digest of the content through its first record
+    sequel bytea NOT NULL,  -- the same through 1 KiB more, if that is known to be loaded; else the head again
     sibling integer NOT NULL,  -- tells apart contents with one head, and makes rival runs collide
     opening bytea NOT NULL,  -- digest of the first 64 KiB, before any transcoding
     encoding text,
@@ -68,6 +69,7 @@ CREATE TABLE fastclick.files (
     loaded_at timestamptz NOT NULL DEFAULT now(),
     UNIQUE (head, target, settings, sibling)
 );
+CREATE INDEX ON fastclick.files (sequel);
 CREATE INDEX ON fastclick.files (opening);
 CREATE INDEX ON fastclick.files USING hash (path);
 CREATE INDEX ON fastclick.files (target) WHERE reloading;
@@ -114,6 +116,13 @@ CREATE TABLE fastclick.rejects (
     rejected_at timestamptz NOT NULL DEFAULT now()
 );
 CREATE INDEX ON fastclick.rejects (file, byte_offset);
+
+-- A row to which a postback gave a column's default, which a retried postback must then not take for no value.
+CREATE TABLE fastclick.stated_defaults (
+    relation regclass NOT NULL,
+    key bigint NOT NULL  -- a hash; a collision only makes a retry ask
+);
+CREATE INDEX ON fastclick.stated_defaults (relation, key);
 
 -- An index that --defer-indexes has dropped, and that has not been built again yet.
 CREATE TABLE fastclick.deferred_indexes (

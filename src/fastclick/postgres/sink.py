@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from fastclick.errors import DatabaseError
 from fastclick.options import Period
 from fastclick.plan import Spelling
-from fastclick.postgres import partitioning, privileges, targets
+from fastclick.postgres import partitioning, postbacks, privileges, targets
 from fastclick.postgres.connection import Connection, ServerError, is_direct
 from fastclick.postgres.create import ensure_table
 from fastclick.postgres.destination import Destination
@@ -73,6 +73,7 @@ class Sink:
         self.judge(connection)
         for destination in self.destinations:
             targets.note_load(connection, self.targets[destination.relation.name], destination.output.mode == "sum")
+        postbacks.drop_needless(connection, self.destinations)
 
         self.may_guess = True
         self.has_begun = False
