@@ -214,3 +214,51 @@ def test_a_retry_keeps_a_newer_value_that_equals_the_default(cli, write, rows):
     cli("rejects", "--retry", "--time-format", "%d.%m.%Y %H:%M", exit=3)
     assert rows("select conversion_value from affiliate_clicks where click_id = '1'") == [0]
     assert "may be newer" in rows("select reason from fastclick.rejects")[0]
+
+
+@pytest.mark.parametrize("refusing", ["one", "two"])
+@pytest.mark.parametrize("emptying", ["truncate", "forget"])
+def test_emptying_one_table_keeps_the_rejects_that_another_lacks(cli, load, write, db, rows, refusing, emptying):
+    db.execute(
+        f"create table one (a int); create table two (a int); alter table {refusing} add constraint c check (a < 2)"
+    )
+    job = write("job.yaml", "outputs:\n- {name: one, columns: {a: a}}\n- {name: two, columns: {a: a}}\n")
+    load(path := write("a.csv", "a,b\n1,1\n2,2\n"), job=job)
+    db.execute("truncate one" if emptying == "truncate" else "delete from one")
+    if emptying == "forget":
+        cli("forget", "--table", "one")
+    load(path, job=job)
+    db.execute(f"alter table {refusing} drop constraint c")
+    cli("rejects", "--retry")
+    assert [rows(f"select a from {table} order by 1") for table in ("one", "two")] == [[1, 2], [1, 2]]
+
+
+def test_a_cut_off_record_that_only_one_table_took_is_taken_back_from_it(load, write, db, rows):
+    db.execute("create table one (a int); create table two (a int check (a <> 2))")
+    job = write("job.yaml", "outputs:\n- {name: one, columns: {a: a}}\n- {name: two, columns: {a: a}}\n")
+    load(path := write("a.csv", "b,a\n1,1\n2,2"), job=job)
+    db.execute("truncate one")
+    load(path, job=job)
+    load(write("a.csv", "b,a\n1,1\n2,25\n"), job=job)
+    assert [rows(f"select a from {table} order by 1") for table in ("one", "two")] == [[1, 25], [1, 25]]
+    assert rows("select count(*) from fastclick.rejects") == [0]
+
+
+def test_a_retried_postback_keeps_a_default_that_a_newer_one_gave(cli, load, write, rows):
+    def postbacks(name, value, ids):
+        load(
+            write(name, ndjson(*({"id": id, "conversion_value": value} for id in ids))),
+            job="clicks",
+            on_missing="reject",
+        )
+
+    load(write("first", click(0)))
+    postbacks("early", 5, "12")
+    load(write("clicks", click(1) + click(2)))
+    postbacks("reversal", 0, "2")
+    postbacks("other", 1, "0")
+    cli("rejects", "--retry", exit=3)
+    assert rows("select conversion_value::int from affiliate_clicks order by click_id") == [1, 5, 0]
+    cli("rejects", "--retry", "--on-conflict", "skip")
+    postbacks("last", 2, "0")
+    assert rows("select count(*) from fastclick.stated_defaults") == [0]

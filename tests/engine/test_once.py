@@ -296,3 +296,19 @@ def test_a_stopped_reload_starts_again_under_other_rules(load, write, rows, monk
     stopped_reload(load, monkeypatch, path)
     load(path, map={"device_type": "country"}, reload=True)
     assert rows("select distinct device_type from affiliate_clicks") == ["US"]
+
+
+def test_files_with_one_first_record_are_not_all_compared(load, write, rows, monkeypatch):
+    contents = [hit(0) + hits(range(100 * n + 1, 100 * n + 51)) for n in range(8)]
+    load(*(write(f"{n}.log", content) for n, content in enumerate(contents)))
+    found, find_entries = [], ledger.find_entries
+    monkeypatch.setattr(ledger, "find_entries", lambda *given: found.append(find_entries(*given)) or found[-1])
+    again = {
+        "skipped": [contents[1], hit(0) + hits(range(201, 241)), hit(0) + hits(range(301, 303))],
+        "resumed": [contents[2] + hit(999)],
+        "loaded": [hit(0) + hits(range(1000, 1050))],
+    }
+    for status, copies in again.items():
+        for number, content in enumerate(copies):
+            assert statuses(load(write(f"{status}{number}.log", content))) == [status]
+    assert len(found[-1]) == 1 and rows(PATHS) == [(9 * 51 + 1, 9 * 50 + 2)]

@@ -2,6 +2,8 @@
 
 - The *digest* is BLAKE3 of the content up to the end of the last loaded record. It proves that a file starts with what
   was loaded, wherever spans were cut.
+- The *sequel* is the digest through 1 KiB after the first record. It keeps a look-up from meeting every file that has
+  the same first record.
 - *Line marks* are the running CRC-32 at the end of each record in the first 64 KiB. They tell a short copy from another
   file that only starts alike.
 - The *ladder* holds short digests at offsets that grow from 64 KiB by about a tenth each. It shows an edit in a file
@@ -14,6 +16,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from enum import Enum, auto
 from itertools import pairwise
+from typing import Any
 
 import numpy as np
 from blake3 import blake3
@@ -21,16 +24,22 @@ from isal.isal_zlib import crc32
 from numpy.typing import NDArray
 
 from fastclick.postgres.ledger import Entry
+from fastclick.reading import Opened
 
 OPENING = 64 << 10
 ENDS_KEPT = 32
 _MARKS = np.dtype([("offset", "<u2"), ("crc", "<u4")])
 _END = struct.Struct("<Q16s")
 _RUNG_BYTES = 8
+_SEQUEL_BYTES = 1 << 10
 
 
 def digest_of(data: bytes | memoryview) -> bytes:
     return blake3(data).digest()
+
+
+def sequel_end(file: Opened) -> int:
+    return len(file.first_record or file.head) + _SEQUEL_BYTES
 
 
 class Fingerprint:
@@ -65,9 +74,10 @@ class Fingerprint:
     def end(self) -> bytes:
         return _END.pack(self.size, self.digest)
 
-    def advance(self, entry: Entry) -> Entry:
+    def advance(self, entry: Entry, **changes: Any) -> Entry:
         """The entry, loaded up to here."""
-        return replace(entry, done=self.size, digest=self.digest, line_marks=bytes(self._marks), ladder=self.ladder)
+        marks = bytes(self._marks)
+        return replace(entry, done=self.size, digest=self.digest, line_marks=marks, ladder=self.ladder, **changes)
 
     def finish(self, entry: Entry) -> Entry:
         """The entry, for a content that ends here."""

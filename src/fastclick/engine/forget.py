@@ -47,7 +47,8 @@ def _entries(connection: Connection, pattern: str, settings: str, reading: Readi
         path, same = storable(connection, source.path), []
         try:
             with closing(Surveyed(source, reading, lambda: None)) as file:
-                entries = ledger.find_entries(connection, settings, [file.first_digest], [file.opening], [path])
+                keys = ledger.Keys(file.first_digest, file.sequel, file.opening, path)
+                entries = ledger.find_entries(connection, settings, [keys])
                 same = [id for id, likeness in compare_all(file, entries, lambda: None).items() if likeness in _LOADED]
                 edited = {entry.id for entry in entries if entry.head == file.first_digest}
         except InputError as error:

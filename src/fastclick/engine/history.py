@@ -14,7 +14,7 @@ from fastclick.jobs.jobfile import load_job
 from fastclick.options import Options
 from fastclick.postgres import catalog, ledger, targets
 from fastclick.postgres.connection import storable
-from fastclick.postgres.ledger import Entry, Seen, Sighting
+from fastclick.postgres.ledger import Entry, Keys, Seen, Sighting
 from fastclick.postgres.targets import Target
 from fastclick.sources import Source
 
@@ -68,10 +68,9 @@ class History:
         return seen
 
     def look_up(self, files: Sequence[Surveyed]) -> None:
-        keys = [self._keys(file) for file in files]
         self._entries = {}
         if files:
-            for entry in self._pipeline.control(ledger.find_entries, self.settings, *zip(*keys, strict=True)):
+            for entry in self._pipeline.control(ledger.find_entries, self.settings, [*map(self._keys, files)]):
                 own: set[bytes | str] = {entry.head, entry.opening, entry.path}
                 for key in own:
                     self._entries.setdefault(key, []).append(entry)
@@ -105,12 +104,13 @@ class History:
         for target in present:
             mode = strictest_mode(output for output in binding.outputs if self.tables.get(output.table) == target)
             own = [entry for entry in entries if entry.target == target.id]
-            verdicts[target.name] = decide(file, keys[2], own, likeness, mode, binding.digest if self.reload else "")
+            verdicts[target.name] = decide(file, keys.path, own, likeness, mode, binding.digest if self.reload else "")
         return Known(verdicts, len(present) + len(tables - set(self.tables)))
 
     def fresh_entry(self, file: Surveyed, binding: Binding) -> Entry:
-        head, opening, path = self._keys(file)
-        return Entry("", 0, self.settings, head, 0, opening, file.encoding, path, binding.digest, reloading=self.reload)
+        head, sequel, opening, path = self._keys(file)
+        rules, encoding = binding.digest, file.encoding
+        return Entry("", 0, self.settings, head, 0, opening, encoding, path, rules, sequel, reloading=self.reload)
 
     def sightings(self, file: Surveyed, binding: Binding, entries: Sequence[Entry]) -> list[Sighting]:
         if file.signature is None:
@@ -121,9 +121,10 @@ class History:
             for entry in entries
         ]
 
-    def _keys(self, file: Surveyed) -> tuple[bytes, bytes, str]:
+    def _keys(self, file: Surveyed) -> Keys:
         path = file.source.path
-        return file.first_digest, file.opening, path if path.isascii() else storable(self._connection, path)
+        path = path if path.isascii() else storable(self._connection, path)
+        return Keys(file.first_digest, file.sequel, file.opening, path)
 
     def _target(self, table: str) -> Target | None:
         if table not in self.tables and (target := self._pipeline.control(targets.judge, table)):

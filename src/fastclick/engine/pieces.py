@@ -10,21 +10,19 @@ from itertools import compress
 import numpy as np
 
 from fastclick import formats
-from fastclick.engine.fingerprint import Fingerprint
+from fastclick.engine.fingerprint import Fingerprint, sequel_end
 from fastclick.engine.identity import WAYS_OUT, Verdict, strictest_mode
 from fastclick.engine.spans import Origin, Piece
 from fastclick.errors import InputError
 from fastclick.jobs import Binding
 from fastclick.jobs.jobfile import built_in_names
 from fastclick.options import Reading, Rules
-from fastclick.postgres.ledger import Entry, Move
+from fastclick.postgres.ledger import STARTS, Entry, Move
 from fastclick.postgres.sink import Sink
 from fastclick.postgres.span import Reread
 from fastclick.reading import Block, Opened
 from fastclick.report import FileReport
 from fastclick.tables import Rows
-
-STARTS = "starts"
 
 
 def retry_options(reading: Reading, rules: Rules, binding: Binding) -> str:
@@ -83,6 +81,7 @@ class FileProgress:
     ) -> None:
         """`verdicts` are by table, and `fresh` is the entry that a table with none starts from."""
         self._reading = file.format.reading
+        self._fresh, self._sequel_end = fresh, sequel_end(file)
         self._sink = sink
         self._seen = seen
         self._tracks: dict[str, _Track] = {}
@@ -91,8 +90,9 @@ class FileProgress:
             entry = replace(fresh, id=str(uuid.uuid4()), target=sink.targets[name].id, sibling=verdict.sibling)
             if known := verdict.entry:
                 # The head changes when a first record that was cut off has become whole.
-                sibling = known.sibling if known.head == fresh.head else verdict.sibling
-                goes_on = replace(known, path=fresh.path, head=fresh.head, opening=fresh.opening)
+                same_head = known.head == fresh.head
+                sibling, sequel = (known.sibling, known.sequel) if same_head else (verdict.sibling, fresh.head)
+                goes_on = replace(known, path=fresh.path, head=fresh.head, sequel=sequel, opening=fresh.opening)
                 entry = replace(entry if verdict.restart else goes_on, id=known.id, sibling=sibling)
             self._tracks[name] = _Track(verdict.entry, entry, verdict.restart, verdict.skip)
         lead = next(track.entry for track in self._tracks.values() if not track.skip)
@@ -121,13 +121,14 @@ class FileProgress:
         piece = piece_of(self._origin, block, by_output)
 
         behind = {name: track for name, track in self._tracks.items() if firsts[name] < count}
-        piece.rereads += [Reread(track.entry.id, 0) for track in behind.values() if track.restart]
+        piece.rereads += [Reread([track.entry.id], 0) for track in behind.values() if track.restart]
         piece.rereads += self._old_tails(block, firsts)
 
         cut = int(block.ends[-1]) if count else 0
         self._seen.feed(block.data[:cut], block.ends)
+        sequel = self._fresh.sequel if self._seen.size >= self._sequel_end else self._fresh.head
         for track in behind.values():
-            track.entry = replace(self._seen.advance(track.entry), open_tail=block.open_tail, complete=False)
+            track.entry = self._seen.advance(track.entry, sequel=sequel, open_tail=block.open_tail, complete=False)
         self._seen.feed(block.data[cut:])
 
         for name, track in self._tracks.items():
@@ -147,13 +148,15 @@ class FileProgress:
             if not track.skip and track.entry.done and 0 <= track.entry.done - block.offset < block.size:
                 tables_at.setdefault(track.entry.done, []).append(name)
         for done, tables in tables_at.items():
-            # Tables that stopped together have their rejects under the first one's entry.
             entry, first = self._tracks[tables[0]].entry, firsts[tables[0]]
             if first < block.batch.records and block.offset + block.starts[first] < done:
                 yield self._reread(tables, entry, block, first)
             elif entry.open_tail:
                 # A document's missing end was rejected, and is no longer missing there.
-                yield Reread(entry.id, block.offset + int(block.ends[first - 1]) if first else block.offset)
+                yield Reread(self._ids(tables), block.offset + int(block.ends[first - 1]) if first else block.offset)
+
+    def _ids(self, tables: Sequence[str]) -> list[str]:
+        return [self._tracks[name].entry.id for name in tables]
 
     def _reread(self, tables: Sequence[str], entry: Entry, block: Block, record: int) -> Reread:
         """The last record loaded has since become longer: what was made of its start must be taken back."""
@@ -168,13 +171,13 @@ class FileProgress:
             parser = formats.detect(earlier, True, self._reading).parser(block.binding.plan)
             batch = block.binding.apply(parser.parse(earlier, True))
         except InputError:
-            return Reread(entry.id, block.offset + start)
-        rows = []
+            return Reread(self._ids(tables), block.offset + start)
+        rows, owners = [], self._ids([destination.relation.name for destination in self._sink.destinations])
         for place, cut in enumerate(batch.rows):
             whole = _from_record(block.batch.rows[place], record)
             goes = own[place] and self._must_go(place, cut, whole)
             rows.append(_from_record(cut, 0 if goes else batch.records))
-        return Reread(entry.id, block.offset + start, rows)
+        return Reread(self._ids(tables), block.offset + start, list(zip(owners, rows, strict=True)))
 
     def _must_go(self, place: int, cut: Rows, whole: Rows) -> bool:
         """A merged row stays for the whole record to correct, unless it would keep that record out."""

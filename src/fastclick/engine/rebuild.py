@@ -214,7 +214,7 @@ class Rebuild:
             successors = {entry.target: entry.id for entry in progress.entries}
             for entry in file.corrects:
                 self._control(feeds.hand_over, entry.id, successors[entry.target])
-                self._control(ledger.drop_rejects, entry.id, 0)
+                self._control(ledger.drop_rejects, [entry.id], 0)
 
     def _within_window(self, block: Block, records: int) -> Batch:
         """The first `records` of a block; those with no row in the window count as filtered."""

@@ -5,7 +5,7 @@ from dataclasses import replace
 from functools import lru_cache, partial
 
 from fastclick import _core, formats, jobs
-from fastclick.engine.pieces import STARTS, piece_of, retry_options, with_starts
+from fastclick.engine.pieces import piece_of, retry_options, with_starts
 from fastclick.engine.pipeline import Rewind
 from fastclick.engine.run import Run
 from fastclick.engine.spans import Origin
@@ -50,7 +50,7 @@ class Retry:
     def _one(self, reject: Row) -> bool:
         if reject["raw"] is None:
             return False
-        starts = reject["options"].pop(STARTS, {})
+        starts = reject["options"].pop(ledger.STARTS, {})
         options, binder = self._binder(reject["options"])
         context = reject["context"]
         data = memoryview(context + reject["raw"] + (b"" if reject["open_tail"] else b"\n"))

@@ -6,7 +6,7 @@ from collections.abc import Callable, Generator, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 
-from fastclick.engine.fingerprint import OPENING, digest_of
+from fastclick.engine.fingerprint import OPENING, digest_of, sequel_end
 from fastclick.errors import InputError
 from fastclick.options import Reading
 from fastclick.reading import Block, Opened
@@ -36,6 +36,9 @@ class Surveyed(Opened):
         super().__init__(source, reading, growing=source.has_writer())
         try:
             self.first_digest = digest_of(self.first_record or self.head[:OPENING])
+            end = sequel_end(self)
+            has_sequel = end <= len(self.head) and not (self.has_hole or self.short and self.format.has_closing)
+            self.sequel = digest_of(self.head[:end]) if has_sequel else self.first_digest
             self.opening = digest_of(self._raw_opening())
             if self.reader.compressed:
                 # Checksums come last, and nothing of a corrupt file may be committed.

@@ -23,6 +23,7 @@ class Format:
     access_log: bool = False
     fields: tuple[str, ...] = ()  # the names known without reading any record, in order
     types: Mapping[str, ColumnType] = field(default_factory=dict, compare=False)  # of fields that declare one
+    has_closing: bool = False  # text after the last record, which moves when the file grows
 
     def parser(self, plan: Plan) -> Parser:
         return self.make_parser(plan)

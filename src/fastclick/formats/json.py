@@ -39,7 +39,7 @@ class _Document(NamedTuple):
 
 def json_format(name: str, record: str, reading: Reading) -> Format:
     make_parser = partial(_core.JsonParser, record=record, arrays=name == "json")
-    return Format(name, replace(reading, format=name, record=record), make_parser)
+    return Format(name, replace(reading, format=name, record=record), make_parser, has_closing=name == "json")
 
 
 def looks_like_json(head: bytes, start: int) -> bool:

@@ -85,7 +85,8 @@ def looks_like_xml(head: bytes, start: int) -> bool:
 
 def detect(head: bytes, start: int, final: bool, reading: Reading) -> Format:
     record = reading.record or _record_path(head, start, final)
-    return Format("xml", replace(reading, format="xml", record=record), partial(_core.XmlParser, record=record))
+    make_parser = partial(_core.XmlParser, record=record)
+    return Format("xml", replace(reading, format="xml", record=record), make_parser, has_closing=True)
 
 
 def _record_path(head: bytes, start: int, final: bool) -> str:

@@ -8,6 +8,8 @@ from typing import Any, NamedTuple
 from fastclick.formats import field_key
 from fastclick.postgres.connection import STALE, Connection, literal, storable
 
+STARTS = "starts"  # in a reject's options: the offset from which each entry was being loaded
+
 
 @dataclass(frozen=True)
 class Entry:
@@ -22,6 +24,7 @@ class Entry:
     encoding: str | None
     path: str
     rules: str
+    sequel: bytes = b""
     done: int = 0
     digest: bytes = b""
     line_marks: bytes = b""
@@ -30,6 +33,15 @@ class Entry:
     open_tail: bool = False
     complete: bool = False
     reloading: bool = False
+
+
+class Keys(NamedTuple):
+    """What a file is looked up by."""
+
+    head: bytes
+    sequel: bytes
+    opening: bytes
+    path: str
 
 
 class Move(NamedTuple):
@@ -88,14 +100,26 @@ def find_seen(connection: Connection, request: bytes, signatures: Sequence[str])
     return {signature: Seen(tables, other_rules) for signature, tables, other_rules in rows}
 
 
-def find_entries(
-    connection: Connection, settings: str, heads: Sequence[bytes], openings: Sequence[bytes], paths: Sequence[str]
-) -> list[Entry]:
-    """Every entry that may describe one of some files, in any table."""
+def find_entries(connection: Connection, settings: str, files: Sequence[Keys]) -> list[Entry]:
+    """Every entry that may describe one of some files, in any table, and the last sibling of each head.
+
+    Any number of contents may share their head, so those that are known to differ soon after it are left out.
+    """
     rows = connection.execute(
-        f"SELECT id::text, {', '.join(_FIELDS[1:])} FROM fastclick.files WHERE settings = %s"
-        " AND (head = ANY (%s::bytea[]) OR opening = ANY (%s::bytea[]) OR path = ANY (%s::text[]))",
-        [settings, list(heads), list(openings), list(paths)],
+        f"SELECT id::text, {', '.join(_FIELDS[1:])} FROM fastclick.files WHERE settings = %(settings)s"
+        " AND (sequel = ANY (%(heads)s::bytea[] || %(sequels)s::bytea[]) OR head = ANY (%(short)s::bytea[])"
+        " OR opening = ANY (%(openings)s::bytea[]) OR path = ANY (%(paths)s::text[]) OR id = ANY (ARRAY ("
+        "SELECT (SELECT id FROM fastclick.files WHERE (head, target, settings) = (h, t.id, %(settings)s)"
+        " ORDER BY sibling DESC LIMIT 1) FROM unnest(%(heads)s::bytea[]) AS h, fastclick.targets t"
+        " WHERE EXISTS (SELECT FROM fastclick.files WHERE head = h OFFSET 0))))",
+        {
+            "settings": settings,
+            "heads": list({file.head for file in files}),
+            "sequels": [file.sequel for file in files],
+            "short": [file.head for file in files if file.sequel == file.head],
+            "openings": [file.opening for file in files],
+            "paths": [file.path for file in files],
+        },
     )
     return [Entry(*row) for row in rows]
 
@@ -203,11 +227,14 @@ def find_rejects(connection: Connection, files: Sequence[str], first: int, last:
     ).fetchall()
 
 
-def drop_rejects(connection: Connection, file: str, offset: int) -> int:
-    """Forgets the rejects from an offset on, because those bytes are being read again."""
-    return connection.execute(
-        "DELETE FROM fastclick.rejects WHERE file = %s AND byte_offset >= %s", [file, offset]
-    ).rowcount
+def drop_rejects(connection: Connection, files: Sequence[str], offset: int) -> set[str]:
+    """Forgets the rejects from an offset on, which is being read again. Returns the entries that lacked them."""
+    gone = connection.execute(
+        "WITH gone AS (DELETE FROM fastclick.rejects WHERE file = ANY (%s::uuid[]) AND byte_offset >= %s"
+        f" RETURNING options) SELECT DISTINCT (options -> '{STARTS}')::jsonb FROM gone",
+        [list(files), offset],
+    )
+    return {entry for (starts,) in gone for entry in starts or files}
 
 
 def _json(rows: list[dict[str, Any]]) -> str:

@@ -26,9 +26,9 @@ _ORPHAN_LIMIT = "SET LOCAL idle_in_transaction_session_timeout = '120s'"
 class Reread(NamedTuple):
     """Part of a file is being read again: its rejects go, and so do the rows made of a record that was cut off."""
 
-    entry: str
+    entries: Sequence[str]
     offset: int
-    rows: Sequence[Rows] = ()
+    rows: Sequence[tuple[str, Rows]] = ()  # for each output, with the entry of its table
 
 
 class SpanTransaction:
@@ -64,9 +64,9 @@ class SpanTransaction:
         self._connection.execute(_wait(lock))
 
     def take_back(self, reread: Reread, writer: Writer) -> None:
-        was_rejected = ledger.drop_rejects(self._connection, reread.entry, reread.offset)
-        if reread.rows and not was_rejected:
-            writer.retract(reread.rows)
+        rejected_from = ledger.drop_rejects(self._connection, reread.entries, reread.offset)
+        if reread.rows:
+            writer.retract([None if entry in rejected_from else rows for entry, rows in reread.rows])
 
     def claim(self, rejects: Sequence[int]) -> None:
         if rejects:

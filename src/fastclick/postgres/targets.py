@@ -6,6 +6,7 @@ from typing import NamedTuple
 from fastclick.errors import UsageError
 from fastclick.postgres.catalog import FAMILY
 from fastclick.postgres.connection import STALE, Connection, literal, one, transaction
+from fastclick.postgres.ledger import STARTS
 
 _NAMED = (
     "SELECT c.oid, format('%%I.%%I', nspname, relname) FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace"
@@ -121,7 +122,18 @@ def names_of(tables: Sequence[str]) -> str:
 
 
 def erase(connection: Connection, target: int, files: str = "true") -> int:
-    """Drops the history, with the rejects, of those of a target's files that meet an SQL condition."""
+    """Drops the history of those of a target's files that meet an SQL condition.
+
+    Their rejects go too, unless another table was being loaded alongside: it lacks those records, and inherits them.
+    """
+    connection.execute(
+        "UPDATE fastclick.rejects r SET file = heir.file, target = heir.target FROM ("
+        "SELECT DISTINCT ON (r.id) r.id, f.id AS file, f.target"
+        f" FROM fastclick.rejects r, json_each_text(r.options -> '{STARTS}') AS s, fastclick.files f"
+        f" WHERE r.file IN (SELECT id FROM fastclick.files WHERE target = {target} AND {files})"
+        f" AND f.id = s.key::uuid AND f.target <> {target} AND s.value::bigint < r.byte_offset + octet_length(r.raw)"
+        " ORDER BY r.id, f.target) heir WHERE r.id = heir.id"
+    )
     count: int = one(
         connection,
         f"WITH gone AS (DELETE FROM fastclick.files WHERE target = {target} AND {files} RETURNING id),"

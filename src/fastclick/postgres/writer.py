@@ -159,10 +159,10 @@ class Writer:
             sink.spans_to_screen = SPANS_SCREENED
         return counts, refusals
 
-    def retract(self, all_rows: Sequence[Rows]) -> None:
+    def retract(self, all_rows: Sequence[Rows | None]) -> None:
         """Takes back the rows of a record that was loaded cut off."""
         for destination, rows in zip(self._sink.destinations, all_rows, strict=True):
-            if not (count := len(rows.records)):
+            if rows is None or not (count := len(rows.records)):
                 continue
             table = destination.relation.name
             privileges.require(self._connection, [("SELECT", "TABLE", table), ("DELETE", "TABLE", table)])
