@@ -88,6 +88,8 @@ cdef class CopyEncoder:
             wire16(chunk.data + chunk.size, width)
             chunk.size += 2
             for i in range(width):
+                if not self.scattered:
+                    fetch_onward(&wires[i].view, row)
                 failure = put_field(chunk, &wires[i], row)
                 if unlikely(failure):
                     return failure
