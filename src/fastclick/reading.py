@@ -53,7 +53,7 @@ class Block:
     contexts: list[tuple[int, bytes]]
     final: bool
     open_tail: bool
-    is_copy: bool = False  # of a large source's bytes, which takes memory for as long as the block lives
+    is_copy: bool = False  # of the source's bytes, which takes memory for as long as the block lives
     stored_position: int = 0  # about where it ends in the source as stored
 
     @classmethod

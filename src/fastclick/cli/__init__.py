@@ -1,6 +1,7 @@
 """The `fastclick` command. This is the one place that turns errors into exit codes."""
 
 import atexit
+import ctypes
 import functools
 import gc
 import importlib
@@ -32,6 +33,7 @@ COMMANDS = [
     "generate",
     "db",
 ]
+_M_ARENA_MAX = -8
 
 
 def build_app(arguments: list[str]) -> typer.Typer:
@@ -94,11 +96,18 @@ def _root(version: bool = typer.Option(False, "--version", callback=_show_versio
     """Load click and access logs into PostgreSQL: fast, exactly once, at constant memory."""
 
 
+def _share_one_heap() -> None:
+    """glibc gives each thread a heap, and what one has freed is of no use to the others: 5 to 10 MB of the peak."""
+    if sys.platform == "linux" and (mallopt := getattr(ctypes.CDLL(None), "mallopt", None)):
+        mallopt(_M_ARENA_MAX, 1)
+
+
 def main() -> None:
     # We do no linear algebra, and numpy's thread pool costs start-up time and memory.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     # Arrow's own allocator keeps what it frees, which adds tens of megabytes to the peak.
     os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
+    _share_one_heap()
     # Imports make some hundred thousand objects that all stay, and the collector would walk them again and again.
     gc.set_threshold(50_000)
     atexit.register(gc.freeze)

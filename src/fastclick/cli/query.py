@@ -125,5 +125,6 @@ def _print_csv(batches: Iterable[list["Row"]], terms: Mapping[str, "Term"]) -> N
             ]
             for column in columns
         }
-        writer.write(pa.table(cells, held_schema(columns)))
+        for text in writer.encode(pa.table(cells, held_schema(columns))):
+            writer.write(text)
     writer.close()

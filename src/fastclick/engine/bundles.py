@@ -35,7 +35,8 @@ def parse_together(files: Sequence[Opened], binding: Binding) -> list[Block]:
     blocks = []
     for file, offset, (start, end) in zip(files, offsets, pairwise(firsts.tolist()), strict=False):
         starts, ends = parsed.starts[start:end] - offset, parsed.ends[start:end] - offset
-        blocks.append(Block(binding, _part(batch, start, end), file.head, 0, 1, starts, ends, [], True, False))
+        part = _part(batch, start, end)
+        blocks.append(Block(binding, part, file.head, 0, 1, starts, ends, [], True, False, is_copy=True))
     blocks[0].batch.scrubbed = batch.scrubbed
     return blocks
 

@@ -99,7 +99,7 @@ class Feeder:
     def _growth_after(self, span: Span) -> float:
         """Each span has a fixed cost. Rows that are smaller than their text, as JSON's are, leave room for more."""
         has_filter = any(hints.key_filter for hints in span.sink.hints)
-        if span.is_long or has_filter or self.block_bytes != reading.BLOCK_BYTES:
+        if span.is_long or has_filter or len(span.pieces) > 1 or self.block_bytes != reading.BLOCK_BYTES:
             return 1
         return min(max(span.size / max(sum(size for _, size in span.sizes()), 1), 1), MOST_GROWTH_OF_TEXT)
 

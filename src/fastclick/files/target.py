@@ -5,10 +5,12 @@ kept. Otherwise keyed rows go to a draft as they come, with notes beside it that
 then makes us read the draft again, merge those rows, and write the file anew.
 """
 
+from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Executor, Future
 from contextlib import ExitStack
 from dataclasses import replace
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -20,7 +22,7 @@ from fastclick import _core
 from fastclick.errors import UsageError
 from fastclick.files.merging import HASH, LINE, OUTPUT, RECORD, ROW, SOURCE, merge_rows, sum_rows
 from fastclick.files.spill import Hashes, Repeats, sort_tables
-from fastclick.files.writers import LOSSLESS_FORMATS, held_schema, open_writer, read_back, with_schema
+from fastclick.files.writers import LOSSLESS_FORMATS, Writer, held_schema, open_writer, read_back, with_schema
 from fastclick.jobs.frame import Mask, valid, with_default
 from fastclick.plan import Pick, Spelling
 from fastclick.tables import Column, Output
@@ -29,6 +31,7 @@ Records = NDArray[np.int64]
 # Takes a source's number, a line and a reason.
 RejectRow = Callable[[int, int, str], None]
 
+_PIECES_AHEAD = 12  # of about half a megabyte
 _NOTED = pa.schema([(RECORD, pa.int64()), (OUTPUT, pa.int16()), (SOURCE, pa.int32()), (LINE, pa.int64())])
 
 
@@ -111,11 +114,11 @@ class Target:
             sink = self._files.enter_context(pa.OSFile(str(folder / "notes"), "wb"))
             self._notes = self._files.enter_context(pa.ipc.new_file(sink, self._notes_schema))
 
-    def _open(self, format: str, stream: pa.NativeFile | None) -> Callable[[pa.Table], None]:
+    def _open(self, format: str, stream: pa.NativeFile | None) -> Writer:
         sink = stream or self._files.enter_context(pa.OSFile(str(self.path), "wb"))
         writer = open_writer(format, sink, self.columns, self._exact_text)
         self._files.callback(writer.close)
-        return writer.write
+        return writer
 
     def add(self, parts: Sequence[tuple[list[pa.Array], Records, Records]], source: int) -> None:
         """Takes one block's rows: for each output its columns, and each row's record and line."""
@@ -164,11 +167,22 @@ class Target:
         noted = [table[name].combine_chunks() for name in _NOTED.names]
         self._notes.write_batch(pa.record_batch([*noted, hashes, *had_values], schema=self._notes_schema))
 
-    def _write(self, write: Callable[[pa.Table], None], rows: pa.Table) -> None:
-        """Encodes in another thread, one group at a time, while this one reads on."""
+    def _write(self, writer: Writer, rows: pa.Table) -> None:
+        """Writes in another thread, one group at a time. While that has the last one, this starts to encode."""
+        pieces, ready = writer.encode(rows), deque[Any]()
+        for _ in range(_PIECES_AHEAD):
+            if self._last_write and not self._last_write.done():
+                ready.extend(islice(pieces, 1))
         self._wait()
         self.written += len(rows)
-        self._last_write = self._writing.submit(write, rows)
+
+        def write() -> None:
+            while ready:
+                writer.write(ready.popleft())
+            for piece in pieces:
+                writer.write(piece)
+
+        self._last_write = self._writing.submit(write)
 
     def _wait(self) -> None:
         last, self._last_write = self._last_write, None
@@ -192,9 +206,9 @@ class Target:
         if self._hopeful:
             raise KeysRepeat
         draft, self.path, self.written = self.path, self._folder / "merged", 0
-        write = self._open(self._format, self._stream)
+        writer = self._open(self._format, self._stream)
         for table in self._merged_draft(draft, repeated, orphaned, reject):
-            self._write(write, self._defaults.apply(table.select(self.schema.names)))
+            self._write(writer, self._defaults.apply(table.select(self.schema.names)))
         self.close()
 
     def _merged_draft(

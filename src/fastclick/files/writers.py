@@ -3,7 +3,7 @@
 import json
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Protocol
+from typing import Any, Protocol
 
 import numpy as np
 import pyarrow as pa
@@ -22,7 +22,10 @@ _ROWS_JUDGED = 4096
 
 
 class Writer(Protocol):
-    def write(self, table: pa.Table) -> None: ...
+    """`encode` is lazy and changes nothing, so any thread can take its next piece. `write` takes those in order."""
+
+    def encode(self, table: pa.Table) -> Iterator[Any]: ...
+    def write(self, piece: Any) -> None: ...
     def close(self) -> None: ...
 
 
@@ -33,7 +36,7 @@ def open_writer(format: str, sink: pa.NativeFile, columns: Sequence[Column], exa
 
 
 def read_back(format: str, path: Path) -> Iterator[pa.Table]:
-    """Yields what each call of `write` wrote."""
+    """Yields each table that was written."""
     with pa.OSFile(str(path)) as file:
         if format == "parquet":
             import pyarrow.parquet as pq
@@ -73,6 +76,9 @@ class _Parquet:
         self._sink, self._schema = sink, shown_schema(columns)
         self._writer: pa.ParquetWriter | None = None
 
+    def encode(self, table: pa.Table) -> Iterator[pa.Table]:
+        yield table
+
     def write(self, table: pa.Table) -> None:
         if self._writer is None:
             self._writer = self._open(table)
@@ -105,8 +111,11 @@ class _Arrow:
         self._schema = shown_schema(columns)
         self._writer = pa.ipc.new_file(sink, self._schema)
 
+    def encode(self, table: pa.Table) -> Iterator[pa.Table]:
+        yield with_schema(table.combine_chunks(), self._schema)
+
     def write(self, table: pa.Table) -> None:
-        self._writer.write_table(with_schema(table.combine_chunks(), self._schema))
+        self._writer.write_table(table)
 
     def close(self) -> None:
         self._writer.close()
@@ -116,11 +125,12 @@ class _Lines:
     def __init__(self, sink: pa.NativeFile, befores: list[str], styles: list[str], ending: bytes) -> None:
         self._sink, self._befores, self._styles, self._ending = sink, [*map(str.encode, befores)], styles, ending
 
-    def write(self, table: pa.Table) -> None:
+    def encode(self, table: pa.Table) -> Iterator[memoryview]:
         for batch in table.to_batches(_ROWS_PER_WRITE):
-            self._sink.write(
-                _core.text_rows([*map(self._cells, batch.columns)], self._befores, self._styles, self._ending)
-            )
+            yield _core.text_rows([*map(self._cells, batch.columns)], self._befores, self._styles, self._ending)
+
+    def write(self, text: memoryview) -> None:
+        self._sink.write(text)
 
     def close(self) -> None:
         self._sink.flush()

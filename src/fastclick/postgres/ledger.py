@@ -107,10 +107,10 @@ def find_entries(connection: Connection, settings: str, files: Sequence[Keys]) -
     """
     rows = connection.execute(
         f"SELECT id::text, {', '.join(_FIELDS[1:])} FROM fastclick.files WHERE settings = %(settings)s"
-        " AND (sequel = ANY (%(heads)s::bytea[] || %(sequels)s::bytea[]) OR head = ANY (%(short)s::bytea[])"
-        " OR opening = ANY (%(openings)s::bytea[]) OR path = ANY (%(paths)s::text[]) OR id = ANY (ARRAY ("
+        " AND (sequel = ANY (%(heads)b::bytea[] || %(sequels)b::bytea[]) OR head = ANY (%(short)b::bytea[])"
+        " OR opening = ANY (%(openings)b::bytea[]) OR path = ANY (%(paths)s::text[]) OR id = ANY (ARRAY ("
         "SELECT (SELECT id FROM fastclick.files WHERE (head, target, settings) = (h, t.id, %(settings)s)"
-        " ORDER BY sibling DESC LIMIT 1) FROM unnest(%(heads)s::bytea[]) AS h, fastclick.targets t"
+        " ORDER BY sibling DESC LIMIT 1) FROM unnest(%(heads)b::bytea[]) AS h, fastclick.targets t"
         " WHERE EXISTS (SELECT FROM fastclick.files WHERE head = h OFFSET 0))))",
         {
             "settings": settings,

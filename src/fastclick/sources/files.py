@@ -80,6 +80,7 @@ class FileReader(Reader):
         self.mapped = at_rest
         self._cursor = 0
         self._start = 0  # of the window
+        self._advised = 0
         self._window = memoryview(b"")
 
     def peek(self, size: int) -> memoryview:
@@ -92,7 +93,9 @@ class FileReader(Reader):
     def _fetch(self, size: int) -> memoryview:
         if sys.platform == "linux":
             # The disk fetches what comes next while this window is parsed.
-            os.posix_fadvise(self._file.descriptor, self._cursor + size, 2 * size, os.POSIX_FADV_WILLNEED)
+            start, self._advised = max(self._advised, self._cursor + size), max(self._advised, self._cursor + 3 * size)
+            if start < self._advised:
+                os.posix_fadvise(self._file.descriptor, start, self._advised - start, os.POSIX_FADV_WILLNEED)
         if self._mapped:
             with suppress(OSError):  # some file systems cannot map
                 return memoryview(_core.MappedWindow(self._mapped, self._file.descriptor, self._cursor, size))

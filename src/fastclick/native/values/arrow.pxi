@@ -158,9 +158,9 @@ cdef inline int32_t cell_size(const ArrowView* view, Py_ssize_t row) noexcept no
     return cell_start(view, row + 1) - cell_start(view, row)
 
 
-cdef inline void fetch_onward(const ArrowView* view, Py_ssize_t row) noexcept nogil:
+cdef inline void fetch_onward(const void* slot, const uint8_t* text) noexcept nogil:
     """For reading many columns row by row, which is more streams than the processor foresees by itself."""
-    prefetch(view.slots + row * view.width + 192)
-    if view.heap:
-        prefetch(view.heap + cell_start(view, row) + 384)
-        prefetch(view.heap + cell_start(view, row) + 448)
+    prefetch(<const uint8_t*>slot + 192)
+    if text:
+        prefetch(text + 384)
+        prefetch(text + 448)

@@ -78,6 +78,7 @@ cdef class CopyEncoder:
     cdef int fill_chunk(self, Buffer* chunk) noexcept nogil:
         cdef Py_ssize_t width = self.columns.count, position = self.position, row, i
         cdef const Wire* wires = self.wires
+        cdef const ArrowView* view
         cdef int failure
         if not obtain_buffer(chunk, COPY_CHUNK + 4096):
             return WIRE_NO_MEMORY
@@ -88,8 +89,9 @@ cdef class CopyEncoder:
             wire16(chunk.data + chunk.size, width)
             chunk.size += 2
             for i in range(width):
+                view = &wires[i].view
                 if not self.scattered:
-                    fetch_onward(&wires[i].view, row)
+                    fetch_onward(view.slots + row * view.width, view.heap + cell_start(view, row) if view.heap else NULL)
                 failure = put_field(chunk, &wires[i], row)
                 if unlikely(failure):
                     return failure

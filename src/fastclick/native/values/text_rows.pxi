@@ -61,6 +61,7 @@ cdef inline bint put_plain_text(Buffer* out, const StyledColumn* column, int64_t
     cdef int32_t start = column.offsets[row], size = column.offsets[row + 1] - start
     cdef const uint8_t* text = column.array.buffers[2] + start
     cdef const uint8_t* validity = column.array.buffers[0]
+    fetch_onward(&column.offsets[row], text)
     if validity and not arrow_bit(validity, column.array.offset + row):
         return False
     if start + size >= column.padded_end or column.style == CSV_GUARDED and is_formula(text, text + size):
