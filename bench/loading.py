@@ -198,7 +198,9 @@ class _Plan:
         )
 
     def floor(self, dsn: str, files: list[Path], table: str = TABLE) -> Contender:
-        commands = [self.rig.psql(rf"\copy {table} from '{file}' (format binary)", dsn=dsn) for file in files]
+        copies = [rf"\copy {table} from '{file}' (format binary)" for file in files]
+        by_connection = [copies] if self.load.mode == "atomic" else [[copy] for copy in copies]
+        commands = [self.rig.psql(*own, dsn=dsn) for own in by_connection]
         if self.load.updates:
             return Contender("binary COPY of the new rows only", commands, FLOOR)
         return Contender("binary COPY", commands, FLOOR, lambda: self._digest(table))

@@ -40,6 +40,15 @@ class Rejected(NamedTuple):
 
 
 @dataclass
+class BlockSize:
+    bytes: int
+    growth: float = 1  # how much larger a mapped block can be in the same memory
+
+    def next_from(self, reader: Reader) -> int:
+        return int(self.bytes * self.growth) if reader.mapped else max(self.bytes // COPY_WEIGHT, 1)
+
+
+@dataclass
 class Block:
     """Consecutive whole records of a source, and what the job made of them."""
 
@@ -167,11 +176,10 @@ class Opened:
 class Cursor:
     """Parses a source from its first byte. It can go on once the source has grown."""
 
-    def __init__(self, opened: Opened, binding: Binding, block_bytes: int = BLOCK_BYTES) -> None:
+    def __init__(self, opened: Opened, binding: Binding, size: BlockSize) -> None:
         self.binding = binding
-        self.block_bytes = block_bytes
-        self.growth = 1.0  # of the next block, if it is mapped
         self.offset = 0
+        self._size = size
         self._line = 1
         self._format = opened.format
         self._parser: Parser | None = None
@@ -181,7 +189,7 @@ class Cursor:
         self, reader: Reader, *, finish: bool = True, loaded: Loaded | None = None, once: bool = False
     ) -> Iterator[Block]:
         """Yields blocks to the end of the content, or only one. Without `finish`, an unterminated record waits."""
-        size = self._usual_size(reader)
+        size = self._size.next_from(reader)
         self._parser = self._parser or self._format.parser(self.binding.plan)
         self._judged |= loaded is not None
         while True:
@@ -209,12 +217,9 @@ class Cursor:
             reader.advance(consumed)
             self.offset += consumed
             self._line += lines
-            size = self._usual_size(reader)
+            size = self._size.next_from(reader)
             if at_end or (once and not passed):
                 return
-
-    def _usual_size(self, reader: Reader) -> int:
-        return int(self.block_bytes * self.growth) if reader.mapped else max(self.block_bytes // COPY_WEIGHT, 1)
 
     def judge(self, block: Block) -> Block:
         """Raises InputError if these are the source's first records, and show that it has another format."""
@@ -228,7 +233,7 @@ def read_source(source: Source, binder: Binder, reading: Reading) -> Iterator[Bl
     """Yields all of a source's blocks: at least one. With no transactions to fill, smaller ones suit the cache."""
     opened = Opened(source, reading)
     try:
-        yield from Cursor(opened, opened.bind(binder), BLOCK_BYTES // 2).blocks(opened.reader)
+        yield from Cursor(opened, opened.bind(binder), BlockSize(BLOCK_BYTES // 2)).blocks(opened.reader)
     finally:
         opened.close()
 

@@ -3,26 +3,21 @@
 import time
 from collections.abc import Callable, Sequence
 
-from fastclick import reading
 from fastclick.engine.books import Books
 from fastclick.engine.pipeline import Pipeline, Rewind
+from fastclick.engine.sizing import Sizing
 from fastclick.engine.sorting import Sorting
 from fastclick.engine.spans import Piece, Span
 from fastclick.errors import UsageError
 from fastclick.jobs import Binding
-from fastclick.options import RejectLimit, Running, number_setting
+from fastclick.options import RejectLimit, Running
 from fastclick.postgres import indexes, runs
 from fastclick.postgres.connection import Link
 from fastclick.postgres.sink import Sink
 from fastclick.report import Progress
 from fastclick.tables import Output
 
-SMALLEST_BLOCK = 16 << 10
-# Under --max-rate, a block is about a fifth of a second's worth of ordinary records.
-PACED_BYTES_PER_RECORD = 64
 HEARTBEAT_SECONDS = 5
-NEAR_SECONDS, MOST_GROWTH = 0.003, 4
-MOST_GROWTH_OF_TEXT = 1.6
 
 
 class Feeder:
@@ -32,10 +27,7 @@ class Feeder:
         self.books = books
         self.pipeline = Pipeline(control, workers, books)
         self.limit = None if running.max_rejects is None else RejectLimit.parse(running.max_rejects)
-        self.block_bytes = int(number_setting("FASTCLICK_SPAN_BYTES", reading.BLOCK_BYTES, least=1))
-        if running.max_rate:
-            self.block_bytes = min(self.block_bytes, int(running.max_rate * PACED_BYTES_PER_RECORD))
-        self.growth = 1.0  # how much larger than that the next block can be in the same memory
+        self.sizing = Sizing(running.max_rate)
         self.sinks: dict[Binding, Sink] = {}
         self.notes: dict[str, None] = {}
         self.parent: int | None = None  # the run for which this one is a task
@@ -50,12 +42,6 @@ class Feeder:
         self._sorting = Sorting(1 if running.atomic or running.dry_run else workers)
         self._records = self._submitted_bytes = 0
         self._due = self._beaten = time.monotonic()
-
-    def allow_for_distance(self, round_trip: Callable[[], float]) -> None:
-        """A span waits for about five replies, so for a distant server spans grow."""
-        if (seconds := round_trip()) > NEAR_SECONDS and self.block_bytes == reading.BLOCK_BYTES:
-            seconds = min(seconds, round_trip(), round_trip())  # one slow reply may be a busy machine's
-            self.block_bytes = int(self.block_bytes * min(max(seconds / NEAR_SECONDS, 1), MOST_GROWTH))
 
     def sink(self, binding: Binding, late: bool = False, defer: bool = True) -> Sink:
         """Creates the job's missing tables, so it is called only once there is something to load.
@@ -84,24 +70,17 @@ class Feeder:
             self._span = Span(sink, self._add_up and self._may_be_long)
         span = self._span
         span.add(piece)
-        if span.has_a_block(self.block_bytes):
+        if span.has_a_block(self.sizing.bytes):
             self._begin(span)
             sorts = self._may_be_long and not span.is_long
-            if sorts and (blocks := self._sorting.blocks_for(span, self.block_bytes, self._spans_left())) > 1:
-                span.sort(blocks, self.block_bytes)
+            if sorts and (blocks := self._sorting.blocks_for(span, self.sizing.bytes, self._spans_left())) > 1:
+                span.sort(blocks, self.sizing.bytes)
                 self.pipeline.meanwhile(sink.read_keys)
             has_room = span.condense()
-            self.growth = self._growth_after(span)
+            self.sizing.learn_from(span)
             if not has_room:
                 self.submit()
         self.tick()
-
-    def _growth_after(self, span: Span) -> float:
-        """Each span has a fixed cost. Rows that are smaller than their text, as JSON's are, leave room for more."""
-        has_filter = any(hints.key_filter for hints in span.sink.hints)
-        if span.is_long or has_filter or len(span.pieces) > 1 or self.block_bytes != reading.BLOCK_BYTES:
-            return 1
-        return min(max(span.size / max(sum(size for _, size in span.sizes()), 1), 1), MOST_GROWTH_OF_TEXT)
 
     def _begin(self, span: Span) -> None:
         if not span.sink.has_begun:
@@ -144,7 +123,7 @@ class Feeder:
         self._add_up &= not why.by_record
         self._sorting.pause()
         if why.smaller:
-            self.block_bytes = max(self.block_bytes // 4, min(self.block_bytes, SMALLEST_BLOCK))
+            self.sizing.shrink()
             self._add_up = False
 
     def discard(self) -> None:

@@ -117,7 +117,7 @@ class Follower:
     def _serve_arrivals(self) -> None:
         until = time.monotonic() + SLICE_SECONDS
         # Only the last file of such a batch can have more than a block, so none overtakes another.
-        for batch in self._batches(lambda file: not file.intake and self._is_urgent(file), self._feeder.block_bytes):
+        for batch in self._batches(lambda file: not file.intake and self._is_urgent(file), self._feeder.sizing.bytes):
             self._look_up(batch)
             if time.monotonic() >= until:
                 break
@@ -129,7 +129,7 @@ class Follower:
         self._archive_finished(list(self._listing.files.values()))
 
     def _is_urgent(self, file: Watched) -> bool:
-        small = (file.source.size or 0) < self._feeder.block_bytes
+        small = (file.source.size or 0) < self._feeder.sizing.bytes
         return not (file.closed or file.compressed) or (small and time.time() - file.changed < FRESH_SECONDS)
 
     def _batches(self, wanted: Callable[[Watched], bool], most_bytes: int) -> Iterator[list[Watched]]:

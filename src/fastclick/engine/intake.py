@@ -49,7 +49,7 @@ class Intake:
         self._known = known
         self._feeder = feeder
         self._options = options  # for its rejects
-        self._cursor = Cursor(file, binding, feeder.block_bytes)
+        self._cursor = Cursor(file, binding, feeder.sizing)
         self._seen = Fingerprint()
         self._progress: FileProgress | None = None
 
@@ -95,7 +95,6 @@ class Intake:
             else:
                 self._seen.feed(block.data)
             del block  # before the next is parsed
-            self._cursor.growth = self._feeder.growth
         if finish and self.at_end:
             self._item.whole = self.file.signature
 

@@ -54,7 +54,7 @@ class Loader:
         try:
             with closing(Opened(item.source, self._reading)) as pipe:
                 binding = pipe.bind(self.binder)
-                blocks = Cursor(pipe, binding, self._feeder.block_bytes).blocks(pipe.reader)
+                blocks = Cursor(pipe, binding, self._feeder.sizing).blocks(pipe.reader)
                 # A compressed pipe shows its checksum only at the end.
                 self.load_stream(item.report, binding, blocks, pipe.format.reading, atomic=pipe.reader.compressed)
         except InputError as error:
@@ -170,7 +170,7 @@ class Loader:
         """Parses a new file together with the new ones that follow it."""
 
         def belongs(file: Surveyed) -> bool:
-            if len(file.head) < self._feeder.block_bytes and joins(group[0], file) and not history.may_know(file):
+            if len(file.head) < self._feeder.sizing.bytes and joins(group[0], file) and not history.may_know(file):
                 with suppress(InputError):  # it shows again when the file's turn comes
                     return file.bind(self.binder) is binding
             return False

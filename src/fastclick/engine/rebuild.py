@@ -194,7 +194,7 @@ class Rebuild:
                     for name, target in sink.targets.items()
                 }
                 progress = FileProgress(opened, Fingerprint(), report, sink, verdicts, file.fresh, options)
-            for block in Cursor(opened, binding, feeder.block_bytes).blocks(opened.reader):
+            for block in Cursor(opened, binding, feeder.sizing).blocks(opened.reader):
                 if progress:
                     block.batch = self._within_window(block, block.batch.records)
                     piece = progress.take(block, True)

@@ -50,7 +50,7 @@ class Run:
         status, self.report.error = "failed", ""
         try:
             # Not through `call`: a server that was never there is not waited for.
-            self.feeder.allow_for_distance(partial(round_trip, self.control.connection))
+            self.feeder.sizing.allow_for_distance(partial(round_trip, self.control.connection))
             with self.pipeline.atomic(keep=False) if self.options.running.dry_run else nullcontext():
                 self.pipeline.control(self._begin)
                 tends = not (self.options.running.dry_run or self.feeder.parent)
@@ -85,7 +85,7 @@ class Run:
         from fastclick.engine.streams import read_stream
 
         self.report.files.append(file := FileReport("<arrow>"))
-        binding, blocks = read_stream(stream, self.loader.binder, self.feeder.block_bytes)
+        binding, blocks = read_stream(stream, self.loader.binder, self.feeder.sizing.bytes)
         self.loader.load_stream(file, binding, blocks, self.options.reading, atomic=self.options.running.atomic)
 
     def as_asked(self, work: Callable[[], None], repeatable: bool) -> None:

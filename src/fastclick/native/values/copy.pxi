@@ -79,6 +79,7 @@ cdef class CopyEncoder:
         cdef Py_ssize_t width = self.columns.count, position = self.position, row, i
         cdef const Wire* wires = self.wires
         cdef const ArrowView* view
+        cdef const uint8_t* text
         cdef int failure
         if not obtain_buffer(chunk, COPY_CHUNK + 4096):
             return WIRE_NO_MEMORY
@@ -91,7 +92,8 @@ cdef class CopyEncoder:
             for i in range(width):
                 view = &wires[i].view
                 if not self.scattered:
-                    fetch_onward(view.slots + row * view.width, view.heap + cell_start(view, row) if view.heap else NULL)
+                    text = view.heap + cell_start(view, row) if view.heap else NULL
+                    fetch_onward(view.slots + row * view.width, text)
                 failure = put_field(chunk, &wires[i], row)
                 if unlikely(failure):
                     return failure
