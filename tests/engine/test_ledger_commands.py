@@ -262,3 +262,10 @@ def test_a_retried_postback_keeps_a_default_that_a_newer_one_gave(cli, load, wri
     cli("rejects", "--retry", "--on-conflict", "skip")
     postbacks("last", 2, "0")
     assert rows("select count(*) from fastclick.stated_defaults") == [0]
+
+
+@pytest.mark.parametrize(("type", "key"), [("varchar(9)", "a"), ("inet", "::1"), ("numeric", "1.5"), ("money", "2")])
+def test_postbacks_may_give_a_default_whatever_the_key(load, write, db, rows, type, key):
+    db.execute(f"create table t (k {type} primary key, v int default 0); insert into t values ('{key}', 5)")
+    load(write("a", ndjson({"k": key, "v": 0})), table="t", on_missing="reject")
+    assert (rows("select v from t"), rows("select count(*) from fastclick.stated_defaults")) == ([0], [1])

@@ -36,9 +36,7 @@ class Surveyed(Opened):
         super().__init__(source, reading, growing=source.has_writer())
         try:
             self.first_digest = digest_of(self.first_record or self.head[:OPENING])
-            end = sequel_end(self)
-            has_sequel = end <= len(self.head) and not (self.has_hole or self.short and self.format.has_closing)
-            self.sequel = digest_of(self.head[:end]) if has_sequel else self.first_digest
+            self.sequel = self._sequel() or self.first_digest
             self.opening = digest_of(self._raw_opening())
             if self.reader.compressed:
                 # Checksums come last, and nothing of a corrupt file may be committed.
@@ -63,6 +61,11 @@ class Surveyed(Opened):
             self.reader = copy
         else:
             deque(ticking(self.content(self.encoding), tick), 0)
+
+    def _sequel(self) -> bytes | None:
+        """None where another version or reading of the same content could differ in those bytes."""
+        may_differ = self.has_hole or self.encoding or (self.short and self.format.has_closing)
+        return None if may_differ or sequel_end(self) > len(self.head) else digest_of(self.head[: sequel_end(self)])
 
     def _raw_opening(self) -> memoryview:
         if self.has_hole:
