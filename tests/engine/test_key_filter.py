@@ -71,3 +71,27 @@ def test_keys_that_a_rival_stores_meanwhile_are_merged(load, write, db, rows, as
 
     report = load(write("1", records(numbers, int, 1)), table="t", progress=rival)
     assert (report.rejected, rows("select count(*), min(v) from t")) == (0, [(3000, 1)])
+
+
+@pytest.mark.parametrize("on_conflict", ["skip", "update", "reject"])
+@pytest.mark.parametrize("every", [100, 3])
+@pytest.mark.parametrize("key", ["id", "id, part"])
+def test_increasing_keys_need_no_probe_though_old_ones_are_mixed_in(
+    load, write, db, rows, asked, monkeypatch, span_bytes, key, every, on_conflict
+):
+    monkeypatch.setattr(key_filter, "TABLE_TO_LOAD", 0)
+    span_bytes(50_000)
+    db.execute(f"create table t (id bigint, part int, v int, primary key ({key}))")
+    load(write("1", records(range(6000), int, 1)), table="t")
+    old = 6000 // every
+    report = load(
+        write("2", records([n + 6000 * bool(n % every) for n in range(6000)], int, 2)),
+        table="t",
+        on_conflict=on_conflict,
+    )
+    expected = OutputCounts(
+        6000 - old, updated=old * (on_conflict == "update"), unchanged=old * (on_conflict == "skip")
+    )
+    assert (report.outputs["t"], report.rejected) == (expected, old * (on_conflict == "reject"))
+    assert rows("select count(*), sum(v) from t") == [(12_000 - old, 18_000 - 2 * old + expected.updated)]
+    assert sum(asked) <= 1.2 * old

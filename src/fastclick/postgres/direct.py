@@ -21,6 +21,8 @@ SPANS_WITHOUT_ASKING = 7
 MOSTLY_STORED, FEWEST_ROWS = 0.7, 1000
 # Up to this share of rows whose keys may be stored are staged without asking whether they are.
 FEW_SUSPECTS = 0.03
+# Where ranges of a span's sorted keys start, as shares of them, and then where all end. Old keys are most often few.
+RANGE_STARTS = np.array([*np.arange(8) / 256, *np.arange(1, 25) / 32, 1])
 _NONE = np.empty(0, np.int32)
 
 
@@ -72,58 +74,67 @@ class DirectCopy(wire.Copy):
         destination, rows = routed.lane.roots[0], routed.rows[0]
         hints = self._sink.hints[destination.place]
         key_filter = hints.key_filter  # another worker may drop it meanwhile
-        suspects = key_filter.admit(routed.hashes[0]) if key_filter else None
+        admitted = key_filter.admit(routed.hashes[0]) if key_filter else None
         count = int(np.count_nonzero(candidates))
         if not count:
             return None
-        if hints.spans_without_keys > 0:
-            hints.spans_without_keys -= 1
-            return None
-        if not scattered and self._is_past_stored(routed, candidates):
-            return candidates, _NONE
-        if suspects is None:
-            suspects = candidates
-            if key_filter:
-                key_filter.read_more(self._to_ask())
-        else:
+        suspects = candidates.copy()
+        if not scattered:
+            suspects[self._past_stored(routed, candidates)] = False
+        if admitted is not None:
             self.guessed = True
-            suspects &= candidates
-            if np.count_nonzero(suspects) <= FEW_SUSPECTS * count:
-                return candidates & ~suspects, _NONE
+            suspects &= admitted
+        elif key_filter and hints.streak <= 0:
+            key_filter.read_more(self._to_ask())
+        asked = int(np.count_nonzero(suspects))
+        if asked <= FEW_SUSPECTS * count or hints.spans_without_keys > 0:
+            hints.spans_without_keys -= 1
+            return candidates & ~suspects, _NONE
         stored = self._find_stored(destination, rows, routed.by_key(0, suspects))
-        if len(stored) > MOSTLY_STORED * max(count, FEWEST_ROWS) and destination.updates:
+        if len(stored) > MOSTLY_STORED * max(asked, FEWEST_ROWS) and destination.updates:
             hints.spans_without_keys = SPANS_WITHOUT_ASKING
         new = candidates.copy()
         new[stored] = False
         return new, stored
 
-    def _is_past_stored(self, routed: Routed, candidates: Mask) -> bool:
-        """Whether no stored key lies in the candidates' range, as with increasing ids."""
+    def _past_stored(self, routed: Routed, candidates: Mask) -> Chosen:
+        """The last candidates by key, from a place on where no stored key lies among them.
+
+        With increasing ids those are the new ones, also where updates to earlier rows are mixed in.
+        """
         destination = routed.lane.roots[0]
         hints = self._sink.hints[destination.place]
         if hints.spans_without_range > 0 or not self._sink.may_guess:
             hints.spans_without_range -= 1
-            return False
-        if self._any_between(destination, routed.rows[0], routed.by_key(0, candidates)[[0, -1]]):
+            return _NONE
+        ordered = routed.by_key(0, candidates)
+        places = (RANGE_STARTS * (len(ordered) - 1)).astype(np.intp)
+        if (first := self._first_free_range(destination, routed.rows[0], ordered[places])) is None:
             hints.streak = min(hints.streak, 0) - 1
             hints.spans_without_range = SPANS_WITHOUT_ASKING if hints.streak < -2 else 0
-            return False
+            return _NONE
         self.guessed, hints.streak = True, max(hints.streak, 0) + 1
         if hints.streak > SPANS_WITHOUT_ASKING:
             hints.key_filter = None  # ranges serve, at less cost
-        return True
+        return ordered[places[first] :]
 
-    def _any_between(self, destination: Destination, rows: Rows, ends: Chosen) -> bool:
-        """The ends are bytewise, and the column's collation may order otherwise. If that hides a stored key, the unique
-        index fails the span, and ranges are not trusted again."""
+    def _first_free_range(self, destination: Destination, rows: Rows, edges: Chosen) -> int | None:
+        """Each range runs from one of the edges to the last. Free ones hold no stored key.
+
+        The edges are in bytewise order, and the column's collation may order otherwise. If that hides a stored key, the
+        unique index fails the span, and ranges are not trusted again.
+        """
         key = destination.index_key
-        low, high = (", ".join(f"({array})[{end}]" for array in asking.arrays(key)) for end in (1, 2))
-        names = ", ".join(field.name for field in key)
+        arrays, last = asking.arrays(key), len(edges)
+        low, high = (", ".join(f"({array})[{edge}]" for array in arrays) for edge in ("n", last))
+        names = ", ".join(f"t.{field.name}" for field in key)
         query = (
-            f"SELECT EXISTS (SELECT FROM {destination.relation.name} t"
-            f" WHERE ({names}) BETWEEN ({low}) AND ({high}){self._sink.bounds(destination, rows)})"
+            f"SELECT (SELECT n - 1 FROM generate_series(1, {last - 1}) s(n) WHERE NOT EXISTS ("
+            f"SELECT FROM {destination.relation.name} t"
+            f" WHERE ({names}) BETWEEN ({low}) AND ({high}){self._sink.bounds(destination, rows)} OFFSET 0) LIMIT 1)"
         )
-        return bool(wire.ask(self._to_ask(), query, asking.encode(key, rows, ends))[0])
+        first: int | None = wire.ask(self._to_ask(), query, asking.encode(key, rows, edges))[0]
+        return first
 
     def _find_stored(self, destination: Destination, rows: Rows, chosen: Chosen) -> Chosen:
         stored = merge.stored(destination.within(self._sink.bounds(destination, rows)))
