@@ -22,6 +22,7 @@ LARGEST_HEAD_BYTES = 64 << 20  # it grows to hold the first record, which can be
 # Large enough that Python's share of a block is noise, small enough that a few in flight keep memory low.
 BLOCK_BYTES = 4 << 20
 COPY_WEIGHT = 2  # a block that is not mapped has its text in memory beside its rows
+REVISITED_BYTES = 512 << 10  # of a mapped block, in memory at once while its rejects are looked up
 # A file has the wrong format when most of its first records fail. A handful of records are no evidence.
 FIRST_RECORDS = 100
 FEWEST_RECORDS = 10
@@ -63,6 +64,7 @@ class Block:
     final: bool
     open_tail: bool
     is_copy: bool = False  # of the source's bytes, which takes memory for as long as the block lives
+    mapped_by: Reader | None = None  # `data` then follows the file, whatever happens to that
     stored_position: int = 0  # about where it ends in the source as stored
 
     @classmethod
@@ -91,12 +93,12 @@ class Block:
         return next((text for first, text in reversed(self.contexts) if first <= record), b"")
 
     def describe(self, rejects: Iterable[Reject]) -> list[Rejected]:
-        """Adds place and original bytes to rejects, which must be in order."""
+        """Adds place and original bytes to rejects, which must be in order. Raises InputError if they may be false."""
         described = []
         line, counted = self.line, 0
         for record, cause, excerpt in rejects:
             start, end = int(self.starts[record]), int(self.ends[record])
-            line += _core.count_lines(self.data[counted:start])
+            line += self._lines_between(counted, start)
             counted = start
             open_tail = self.open_tail and record == len(self.ends) - 1
             rejected = Rejected(line, self.offset + start, cause, None, None, cause, open_tail)
@@ -106,7 +108,19 @@ class Block:
                     reason=reason, raw=bytes(self.data[start:end]), context=self.context(record)
                 )
             described.append(rejected)
+        if described and self.mapped_by:
+            self.mapped_by.release(self.data)
+            self.mapped_by.check()
         return described
+
+    def _lines_between(self, start: int, end: int) -> int:
+        lines = 0
+        for edge in range(start - start % REVISITED_BYTES + REVISITED_BYTES, end + 1, REVISITED_BYTES):
+            lines += _core.count_lines(self.data[start:edge])
+            start = edge
+            if self.mapped_by:
+                self.mapped_by.release(self.data)
+        return lines + _core.count_lines(self.data[start:end])
 
 
 class Loaded(NamedTuple):
@@ -209,7 +223,7 @@ class Cursor:
                 loaded.pass_over(data[:consumed], parsed.ends)
             else:
                 block = self.judge(Block.of(self.binding, parsed, data[:consumed], self.offset, self._line, at_end))
-                block.is_copy = not reader.mapped
+                block.is_copy, block.mapped_by = not reader.mapped, reader if reader.mapped else None
                 block.stored_position = int((self.offset + consumed) * reader.stored_share)
                 del parsed  # what the rules did not keep of it need not outlive this step
                 yield block

@@ -183,3 +183,21 @@ def test_without_keep_raw_a_triggers_fatal_error_is_not_quoted(load, write, db):
     job = write("job.yaml", "keep_raw: false\noutputs:\n- {name: t, columns: {path: path}}\n")
     report = load(write("a.log", hits([77])), job=job)
     assert "42501" in report.failure and "/p77" not in report.failure
+
+
+@pytest.mark.parametrize("rewritten", [b"", b'{"id": -7, "v": "other"}\n' * 60_000], ids=["emptied", "written anew"])
+def test_a_reject_never_gets_the_bytes_of_a_file_that_changed_under_the_map(load, write, db, rows, rewritten):
+    db.execute(SETUPS["check"][0])
+    content = ndjson(*({"id": n, "v": "bad" if n == 49_000 else "good"} for n in range(50_000)))
+    path, changed = write("a.ndjson", content), []
+
+    def change_once_parsed(progress):
+        if progress.bytes_done == len(content) and not changed:
+            changed.append(path.write_bytes(rewritten))
+
+    report = load(path, table="t", progress=change_once_parsed)
+    assert report.error.startswith(f"{path}: the file was truncated or rewritten")
+    assert rows("select (select count(*) from t), (select count(*) from fastclick.rejects)") == [(0, 0)]
+
+    assert load(write("a.ndjson.1", content), table="t").rejected == 1
+    assert rows("select line, raw from fastclick.rejects") == [(49_001, b'{"id": 49000, "v": "bad"}')]

@@ -8,6 +8,7 @@ from functools import lru_cache
 import numpy as np
 import pyarrow as pa
 
+from fastclick.errors import FastclickError, InputError
 from fastclick.jobs import group_rows
 from fastclick.postgres.feeds import Feed, ranges_of
 from fastclick.postgres.ledger import Move, Sighting, StoredReject, settings_of
@@ -61,6 +62,13 @@ class Piece:
     sightings: list[Sighting] = field(default_factory=list)
     rereads: list[Reread] = field(default_factory=list)
     retried: list[int] = field(default_factory=list)  # stored rejects whose records it decides anew
+
+    def refuse(self, rejects: Sequence[Reject]) -> list[StoredReject]:
+        """The reader has moved on by now, perhaps to another file, so a file that has changed ends the run."""
+        try:
+            return self.origin.store(self.block, rejects) if rejects and self.block else []
+        except InputError as error:
+            raise FastclickError(f"{self.origin.path}: {error}") from None
 
 
 class Span:
@@ -172,10 +180,7 @@ class Span:
         for reject in sorted(rejects):
             place = int(np.searchsorted(self._starts, reject.record, side="right")) - 1
             by_piece[place].append(reject._replace(record=reject.record - self._starts[place]))
-        return [
-            piece.origin.store(piece.block, own) if own and piece.block else []
-            for piece, own in zip(self.pieces, by_piece, strict=True)
-        ]
+        return [piece.refuse(own) for piece, own in zip(self.pieces, by_piece, strict=True)]
 
     def moves(self) -> list[Move]:
         """One move for each entry."""

@@ -119,6 +119,7 @@ def _shipped(block: Block) -> _Shipped:
     none = np.empty(0, np.int64)
     changes: dict[str, Any] = {
         "binding": None,
+        "mapped_by": None,
         "batch": replace(block.batch, rejects=[]),
         "data": bytes(block.data) if numbered else b"",
         "starts": block.starts if numbered else none,

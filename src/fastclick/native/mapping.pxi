@@ -93,12 +93,14 @@ cdef class MappedWindow:
     cdef MappedFile file
     cdef int entry
     cdef uint8_t* pages
+    cdef int64_t offset
     cdef size_t lead  # from the start of the first page to `offset`
     cdef size_t size
 
     def __cinit__(self, MappedFile file not None, int descriptor, int64_t offset, size_t size):
         cdef void* pages
         self.file = file
+        self.offset = offset
         self.lead = offset % page_bytes
         self.size = size
         offset -= self.lead
@@ -128,8 +130,8 @@ cdef class MappedWindow:
     def __getbuffer__(self, Py_buffer* view, int flags):
         PyBuffer_FillInfo(view, self, self.pages + self.lead, self.size, True, flags)
 
-    def evict(self, size_t size):
-        """Takes the first `size` bytes out of resident memory. They are read again if touched."""
-        size = self.lead + min(size, self.size)
+    def evict(self, int64_t end):
+        """Takes what lies before that offset in the file out of resident memory. It is read again if touched."""
+        cdef size_t size = self.lead + min(<size_t>max(end - self.offset, 0), self.size)
         with nogil:
             madvise(self.pages, size - size % page_bytes, MADV_DONTNEED)

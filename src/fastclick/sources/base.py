@@ -23,6 +23,9 @@ class Reader(ABC):
     def advance(self, size: int) -> None:
         """Moves the cursor over bytes that have been peeked at."""
 
+    def release(self, view: memoryview) -> None:  # noqa: B027
+        """A mapped view that is read again takes memory again. This gives it back, from any thread."""
+
     @abstractmethod
     def check(self) -> None:
         """Raises InputError if bytes seen so far may be false."""

@@ -103,8 +103,11 @@ class FileReader(Reader):
 
     def advance(self, size: int) -> None:
         self._cursor += size
-        if isinstance(window := self._window.obj, _core.MappedWindow):
-            window.evict(self._cursor - self._start)
+        self.release(self._window)
+
+    def release(self, view: memoryview) -> None:
+        if isinstance(window := view.obj, _core.MappedWindow):
+            window.evict(self._cursor)
 
     def check(self) -> None:
         if self._mapped:
