@@ -1,4 +1,4 @@
-ARG PYTHON=3.13
+ARG PYTHON=3.15
 
 FROM python:${PYTHON}-slim AS build
 RUN apt-get update && apt-get install -y --no-install-recommends gcc libc6-dev

@@ -1,4 +1,4 @@
-# Needs Python 3.11 or later and a C compiler. Everything else is installed into .venv.
+# Needs Python 3.15 or later and a C compiler. Everything else is installed into .venv.
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin

@@ -64,11 +64,11 @@ def both_ways(source: Path, rows: Callable[[], object], **options: object) -> li
 @dataclass
 class Goal:
     name: str
-    value: Callable[["Race"], float]
+    value: Callable[[Race], float]
     target: float | None = None
     at_most: bool = False
 
-    def judge(self, race: "Race") -> dict[str, object]:
+    def judge(self, race: Race) -> dict[str, object]:
         value = self.value(race)
         met = None if self.target is None else value <= self.target if self.at_most else value >= self.target
         return {"name": self.name, "value": value, "target": self.target, "at_most": self.at_most, "met": met}

@@ -63,5 +63,7 @@ def _flush(tables):
     for table, rows in tables.items():
         names = COLUMNS[table].split()
         types = [TYPES.get(name, pa.string()) for name in names]
-        yield pa.record_batch(list(map(pa.array, zip(*rows, strict=True), types)), names, metadata={"table": table})
+        yield pa.record_batch(
+            list(map(pa.array, zip(*rows, strict=True), types, strict=True)), names, metadata={"table": table}
+        )
     tables.clear()

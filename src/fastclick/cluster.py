@@ -9,20 +9,18 @@ from contextlib import suppress
 from dataclasses import replace
 from itertools import islice
 from pathlib import Path
-from typing import Any, Generic, TypeVar
+from typing import Any
 
 from fastclick.errors import FastclickError, UsageError, missing_extra
 from fastclick.jobs.jobfile import built_in_names
 from fastclick.options import JobText, Options
 from fastclick.sources import Source
 
-T = TypeVar("T")
-
 CONNECT_SECONDS = 10
 NOTES_SHOWN = 20
 
 
-class Task(Generic[T]):
+class Task[T]:
     """Dask shows a task's arguments in logs and on its dashboard. These may hold a password, so it sees only this."""
 
     def __init__(self, path: str, function: Callable[..., T], *arguments: Any) -> None:
@@ -81,9 +79,7 @@ class Cluster:
     def close(self) -> None:
         self._client.close()
 
-    def results(
-        self, tasks: Iterable[Task[T]], idle: Callable[[], None], ahead: int | None = None
-    ) -> Generator[T, None, None]:
+    def results[T](self, tasks: Iterable[Task[T]], idle: Callable[[], None], ahead: int | None = None) -> Generator[T]:
         """Yields the results in order. `ahead` is how many tasks may be under way for each of the cluster's threads."""
         name, waiting = f"fastclick-{uuid.uuid4().hex}", enumerate(tasks)
         started: deque[tuple[str, Any]] = deque()

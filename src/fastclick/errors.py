@@ -45,10 +45,10 @@ class Outage(DatabaseError):
 class LoadError(FastclickError):
     """A run failed, or one of its files did. `report` says what was loaded all the same."""
 
-    def __init__(self, report: "Report") -> None:
+    def __init__(self, report: Report) -> None:
         super().__init__(report.failure)
         self.report = report
 
-    def __reduce__(self) -> tuple[type["LoadError"], tuple["Report"]]:
+    def __reduce__(self) -> tuple[type[LoadError], tuple[Report]]:
         # Process pools and task queues pickle what a load raises.
         return type(self), (self.report,)

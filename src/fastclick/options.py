@@ -77,7 +77,7 @@ class Options:
     running: Running = Running()
 
     @classmethod
-    def of(cls, **given: Any) -> "Options":
+    def of(cls, **given: Any) -> Options:
         """Sorts keyword arguments, named as the flags are, into their groups, and checks each. None means not given."""
         given = {name: os.fspath(value) if isinstance(value, os.PathLike) else value for name, value in given.items()}
         if isinstance(given.get("key"), str):
@@ -164,7 +164,7 @@ class RejectLimit:
     relative: bool
 
     @classmethod
-    def parse(cls, given: int | str) -> "RejectLimit":
+    def parse(cls, given: int | str) -> RejectLimit:
         text = str(given)
         if not re.fullmatch(r"\d+|\d+(\.\d+)?%", text):
             raise UsageError(f"--max-rejects expects a count such as 100 or a share such as 0.5%, and got {text!r}")

@@ -14,7 +14,7 @@ class OutputCounts:
     superseded: int = 0  # rows that lost to a newer one
     deleted: int = 0
 
-    def add(self, other: "OutputCounts") -> None:
+    def add(self, other: OutputCounts) -> None:
         for name, count in vars(other).items():
             setattr(self, name, getattr(self, name) + count)
 

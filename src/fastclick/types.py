@@ -24,7 +24,7 @@ class ColumnType:
     length: int | None = None  # characters of a varchar or char, digits of a numeric, fraction digits of a timestamp
     scale: int | None = None  # of a numeric
     labels: tuple[str, ...] = ()  # of an enum
-    element: "ColumnType | None" = None  # of an array
+    element: ColumnType | None = None  # of an array
     oid: int = 0  # known for built-in types and those from the catalog; binary COPY needs it for an array's elements
 
 

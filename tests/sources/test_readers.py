@@ -4,27 +4,22 @@ import io
 import lzma
 import os
 import random
-import sys
 import threading
 import zipfile
+from compression import zstd
 
 import pytest
 
 from fastclick.errors import InputError, UsageError
 from fastclick.sources import compression, find
 
-if sys.version_info >= (3, 14):
-    from compression import zstd
-else:
-    from backports import zstd
-
 SMALL = random.Random(1).randbytes(2000).hex().encode()
 LARGE = random.Random(2).randbytes(1_200_000).hex().encode()
 
 
-def zipped(members):
+def zipped(members, method=zipfile.ZIP_DEFLATED):
     buffer = io.BytesIO()
-    with zipfile.ZipFile(buffer, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
+    with zipfile.ZipFile(buffer, "w", method, compresslevel=1) as archive:
         for name, content in members.items():
             archive.writestr(name, content)
     return buffer.getvalue()
@@ -110,6 +105,19 @@ def test_a_flipped_byte_never_changes_the_content_silently(opened, kind):
             assert drain(opened(first + damaged)) == expected
         except InputError as error:
             assert kind in str(error)
+
+
+@pytest.mark.parametrize("method", [zipfile.ZIP_STORED, zipfile.ZIP_BZIP2, zipfile.ZIP_LZMA, zipfile.ZIP_ZSTANDARD])
+def test_every_method_of_zip_is_read_and_its_damage_is_named(opened, method):
+    stored = zipped({"a.log": SMALL}, method)
+    assert drain(opened(stored)) == SMALL
+    for at in range(stored.index(b"a.log") + 5, 120):
+        damaged = bytearray(stored)
+        damaged[at] ^= 0x55
+        try:
+            assert drain(opened(damaged)) == SMALL
+        except InputError as error:
+            assert "zip" in str(error)
 
 
 @pytest.mark.parametrize("kind", ["gzip", "zip"])

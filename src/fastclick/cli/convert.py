@@ -58,12 +58,12 @@ def convert(
 
 
 @contextmanager
-def _reporting_rejects(path: Path | None) -> Iterator[Callable[["RejectedRecord"], None]]:
+def _reporting_rejects(path: Path | None) -> Iterator[Callable[[RejectedRecord], None]]:
     from fastclick.cli.display import say
 
     seen = count()
 
-    def report(reject: "RejectedRecord") -> None:
+    def report(reject: RejectedRecord) -> None:
         if next(seen) < REJECTS_SHOWN:
             say(f"rejected: {reject}")
         if file:

@@ -13,7 +13,7 @@ if TYPE_CHECKING:
 db = typer.Typer(help="Start, stop and query the private PostgreSQL.", no_args_is_help=True, rich_markup_mode=None)
 
 
-def _server() -> "PrivateServer":
+def _server() -> PrivateServer:
     from fastclick.postgres.private import PrivateServer
 
     return PrivateServer()

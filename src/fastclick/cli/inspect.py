@@ -34,7 +34,7 @@ def inspect(
         print(printable(found.job_file.rstrip() if print_job else "\n".join(_describe(found))))
 
 
-def _describe(found: "Inspection") -> list[str]:
+def _describe(found: Inspection) -> list[str]:
     if found.format == "empty":
         return [f"File:    {found.path}", "Format:  none; it holds no records"]
     reading = "".join(f", {name} {value!r}" for name, value in found.reading.items() if name != "format")
@@ -59,7 +59,7 @@ def _describe(found: "Inspection") -> list[str]:
 def _aligned(rows: list[list[str | None]]) -> list[str]:
     cells = [[_cell(text, clip=position > 1) for position, text in enumerate(row)] for row in rows]
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
-    return ["  " + "  ".join(map(str.ljust, row, widths)).rstrip() for row in cells]
+    return ["  " + "  ".join(map(str.ljust, row, widths, strict=True)).rstrip() for row in cells]
 
 
 def _cell(text: str | None, clip: bool) -> str:

@@ -76,7 +76,7 @@ def query(
             _print_bars(list(chain.from_iterable(batches)), list(columns), measure, limit or TABLE_ROWS)
 
 
-def _print_bars(rows: list["Row"], columns: list[str], measure: str, most: int) -> None:
+def _print_bars(rows: list[Row], columns: list[str], measure: str, most: int) -> None:
     from fastclick.cli.display import say
     from fastclick.cli.tables import print_table
 
@@ -98,7 +98,7 @@ def _bar(share: float) -> str:
     return "█" * cells + _EIGHTHS[eighths]
 
 
-def _print_json(rows: Iterable["Row"]) -> None:
+def _print_json(rows: Iterable[Row]) -> None:
     from fastclick.cli.tables import as_json
 
     print("[", end="")
@@ -107,7 +107,7 @@ def _print_json(rows: Iterable["Row"]) -> None:
     print("]")
 
 
-def _print_csv(batches: Iterable[list["Row"]], terms: Mapping[str, "Term"]) -> None:
+def _print_csv(batches: Iterable[list[Row]], terms: Mapping[str, Term]) -> None:
     import pyarrow as pa
 
     from fastclick.cli.tables import as_json

@@ -67,7 +67,7 @@ def rejects(
             tables.print_table(islice(ledger.rejects(), limit or 50), LIST_COLUMNS)
 
 
-def _export(rows: Iterable["Row"], name: str) -> None:
+def _export(rows: Iterable[Row], name: str) -> None:
     from fastclick.postgres.views import original_bytes
 
     def write(output: BinaryIO) -> None:

@@ -36,7 +36,7 @@ class Turn:
 
 
 class Attempt:
-    def __init__(self, span: Span, turn: Turn, link: Link, earlier: Sequence["Attempt"]) -> None:
+    def __init__(self, span: Span, turn: Turn, link: Link, earlier: Sequence[Attempt]) -> None:
         self.span = span
         self.turn = turn
         self.link = link

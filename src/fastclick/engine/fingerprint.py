@@ -110,7 +110,7 @@ def last_mark(entry: Entry, size: int) -> tuple[int, int]:
     """The offset and checksum of the last loaded record that ends within `size` bytes and the opening."""
     marks = np.frombuffer(entry.line_marks, _MARKS)
     within = int(np.count_nonzero(marks["offset"] <= min(size, OPENING - 1)))
-    return marks[within - 1].item() if within else (0, 0)
+    return (int(marks["offset"][within - 1]), int(marks["crc"][within - 1])) if within else (0, 0)
 
 
 def compare(head: memoryview, content: Iterator[memoryview], entries: Sequence[Entry]) -> dict[str, Likeness]:

@@ -67,7 +67,7 @@ class Follower:
                     self._poll_forever()
                 except Rewind as why:
                     self._feeder.rewind(why)
-        except (Stop, KeyboardInterrupt):
+        except Stop, KeyboardInterrupt:
             with suppress(ServerError, FastclickError):
                 run.pipeline.stop()
 

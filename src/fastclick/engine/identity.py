@@ -111,7 +111,7 @@ def _by_original(file: Surveyed, entry: Entry, tick: Callable[[], None]) -> Like
         content = ticking(read_all(original, entry.encoding), tick)
         head = next(content, memoryview(b""))
         found = compare(head, chain([head], content), [entry, as_entry])
-    except (FastclickError, ValueError):
+    except FastclickError, ValueError:
         return None
     if found[entry.id] not in (Likeness.SAME, Likeness.CONTINUES):
         return None

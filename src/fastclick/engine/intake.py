@@ -27,7 +27,7 @@ class Item:
     bytes_before: int = 0
     whole: str | None = None  # the signature of a version of which nothing is left to load
     follow: bool = False  # stop after one block if it can be gone on with
-    intake: "Intake | None" = None  # with `follow`: where it was left
+    intake: Intake | None = None  # with `follow`: where it was left
 
     def settle(self, status: FileStatus, message: str = "") -> None:
         """A second pass skips or resumes what the first one loaded, which is no news to the user."""

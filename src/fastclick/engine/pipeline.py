@@ -6,7 +6,7 @@ from collections import deque
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import contextmanager, suppress
-from typing import Any, TypeVar
+from typing import Any
 
 from fastclick.engine.attempt import Attempt, Turn
 from fastclick.engine.books import Books
@@ -16,8 +16,6 @@ from fastclick.postgres import runs
 from fastclick.postgres.connection import Backoff, Connection, Link, ServerError, Trouble, classify, explain
 from fastclick.postgres.span import one_transaction
 from fastclick.postgres.stretches import SpillError
-
-T = TypeVar("T")
 
 # Spans commit without waiting for the disk, since rows and progress are lost together or not at all. One in so many
 # waits, which bounds what the books must be able to take back.
@@ -82,7 +80,7 @@ class Pipeline:
         while self._waiting or self._flying:
             self._step()
 
-    def control(self, work: Callable[..., T], *arguments: Any) -> T:
+    def control[T](self, work: Callable[..., T], *arguments: Any) -> T:
         """Runs `work(connection, *arguments)` on the run's own connection."""
         if self._control.pinned:
             self.drain()

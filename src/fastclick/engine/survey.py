@@ -92,7 +92,7 @@ def read_all(source: Source, encoding: str | None) -> Iterator[memoryview]:
 
 def survey(
     sources: Sequence[Source], reading: Reading, threads: int, idle: Callable[[], None], may_spool: bool
-) -> Generator[list[Surveyed | InputError], None, None]:
+) -> Generator[list[Surveyed | InputError]]:
     """Yields the sources in order, in groups, while the next group is being opened. The caller closes each file."""
     stop = threading.Event()
 

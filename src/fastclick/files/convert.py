@@ -63,7 +63,7 @@ def convert(
             run.start_over()
             attempt(hopeful=False)
         report.status = "ok_with_rejects" if report.rejected else "ok"
-    except (UsageError, BrokenPipeError):
+    except UsageError, BrokenPipeError:
         raise
     except (FastclickError, OSError) as error:
         place = "standard output" if destination == "-" else destination

@@ -84,7 +84,7 @@ class _Parquet:
             self._writer = self._open(table)
         self._writer.write_table(with_schema(table, self._schema), row_group_size=len(table))
 
-    def _open(self, first: pa.Table) -> "pa.ParquetWriter":
+    def _open(self, first: pa.Table) -> pa.ParquetWriter:
         import pyarrow.parquet as pq
 
         repetitive = [name for name in first.column_names if _repeats(first[name].slice(0, _ROWS_JUDGED))]

@@ -67,7 +67,7 @@ def _members(text: str, at: int) -> Iterator[_Member]:
         try:
             key = _decode_value(found[1])[0]
             at = _decode_value(text, found.end())[1]
-        except (ValueError, RecursionError):
+        except ValueError, RecursionError:
             yield _Member(key, found.end(), None)
             return
         yield _Member(key, found.end(), at)

@@ -33,7 +33,7 @@ _MANY_CHILDREN = 1000  # more than one record is likely to have
 class _Element:
     tag: str
     attribute_text: bytes = b""
-    children: list["_Element"] = field(default_factory=list)
+    children: list[_Element] = field(default_factory=list)
     closed: bool = False
 
     @property
@@ -53,7 +53,7 @@ class _Element:
     def is_identified(self) -> bool:
         return any(map(is_identifier, self.fields()))
 
-    def is_plural_of(self, child: "_Element") -> bool:
+    def is_plural_of(self, child: _Element) -> bool:
         singular = child.name.lower()
         return self.name.lower() in (f"{singular}s", f"{singular}es", f"{singular[:-1]}ies", f"{singular}list")
 
@@ -73,7 +73,7 @@ def declared_encoding(head: memoryview | bytes) -> str | None:
     name = declaration[1].decode()
     try:
         is_ascii_based = "<?xml".encode(name) == b"<?xml"
-    except (LookupError, UnicodeError):
+    except LookupError, UnicodeError:
         raise InputError("name the encoding with --encoding; the XML declares an unknown one", name) from None
     # A declaration that could be read as ASCII is not in UTF-16, whatever it says; .NET writes such files.
     return name if is_ascii_based and codecs.lookup(name).name not in ("utf-8", "ascii") else None

@@ -93,7 +93,7 @@ def _check_job(job: Job) -> Mistakes:
     for place, zone in zones.items():
         try:
             zoneinfo.ZoneInfo(zone or "UTC")
-        except (KeyError, ValueError, OSError):
+        except KeyError, ValueError, OSError:
             yield place, f"unknown time zone {zone!r}{suggest(str(zone), zoneinfo.available_timezones())}"
     for bot, operator in job.bots.items():
         yield from _check_ranges(("bots", bot, "ranges"), operator)

@@ -19,7 +19,7 @@ def quote(name: str) -> str:
     return '"' + name.replace('"', '""') + '"'
 
 
-def connect(spill_folder: str = "", zone: str = "UTC") -> "duckdb.DuckDBPyConnection":
+def connect(spill_folder: str = "", zone: str = "UTC") -> duckdb.DuckDBPyConnection:
     import duckdb
 
     connection = duckdb.connect(
@@ -39,7 +39,7 @@ def connect(spill_folder: str = "", zone: str = "UTC") -> "duckdb.DuckDBPyConnec
 
 
 @functools.cache
-def _shared(zone: str) -> "duckdb.DuckDBPyConnection":
+def _shared(zone: str) -> duckdb.DuckDBPyConnection:
     return connect(zone=zone)
 
 

@@ -74,7 +74,7 @@ class Verifier:
             real = any(address in network for network in self._ranges[operator]) or _confirmed(
                 address, tuple(f".{domain.lower()}" for domain in self._operators[operator].domains)
             )
-        except (ValueError, OSError):
+        except ValueError, OSError:
             return f"{name} (unverified)"
         return name if real else f"{name} (false)"
 

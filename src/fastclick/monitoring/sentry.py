@@ -32,7 +32,7 @@ def reporting(dsn: str, command: str) -> Iterator[None]:
             auto_session_tracking=False,
             before_send=_without_messages,
         )
-    except (BadDsn, ValueError):
+    except BadDsn, ValueError:
         raise UsageError("FASTCLICK_SENTRY_DSN is not a Sentry DSN") from None
 
     class Handler(logging.Handler):

@@ -6,7 +6,7 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from enum import Enum
-from typing import Any, TypeVar
+from typing import Any
 
 import psycopg
 from psycopg import sql
@@ -17,7 +17,6 @@ from fastclick.options import number_setting
 
 Connection = psycopg.Connection[tuple[Any, ...]]
 ServerError = psycopg.Error
-T = TypeVar("T")
 
 # Connection trouble, rollbacks, lack of resources, shutdowns and timeouts.
 OUTAGE_STATES = ("08", "40", "53", "57", "55P03", "55006", "25P03", "25P04")
@@ -175,7 +174,7 @@ class Link:
                 self.on_connect(self._connection)
         return self._connection
 
-    def call(self, work: Callable[..., T], *arguments: Any) -> T:
+    def call[T](self, work: Callable[..., T], *arguments: Any) -> T:
         """Runs `work(connection, *arguments)`, which must be safe to repeat, through outages."""
         backoff = Backoff()
         while True:

@@ -102,7 +102,7 @@ class Destination:
         )
         self.stage = f"fastclick_{place}_{sha1(self.stage_columns.encode()).hexdigest()[:12]}"
 
-    def within(self, bounds: str) -> "Destination":
+    def within(self, bounds: str) -> Destination:
         """The same, for one span whose keys are known to lie within some partitions."""
         narrowed = copy(self)
         narrowed.bounds = bounds

@@ -41,7 +41,7 @@ class SpanTransaction:
         self._run = run
         self._durable = durable
 
-    def __enter__(self) -> "SpanTransaction":
+    def __enter__(self) -> SpanTransaction:
         if self._nested:
             self._connection.execute(f"SAVEPOINT span; {_SETTINGS}")
             return self

@@ -63,7 +63,7 @@ class Stretches:
     @property
     def is_full(self) -> bool:
         """Keys that stop being scattered all fall in one stretch, which must still fit in memory."""
-        return self._failure is not None or self._sizes.max() > 3 * self.stretch_bytes
+        return self._failure is not None or int(self._sizes.max()) > 3 * self.stretch_bytes
 
     def add(self, rows: Rows) -> None:
         self._filter.add(Routed(self.lane, [rows]).hashes[0])

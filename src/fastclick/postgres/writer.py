@@ -54,7 +54,7 @@ class Writer:
                 left = [[np.zeros_like(mask) for mask in masks] for masks in left]
             wait()
             # An earlier span has had their keys, so they are nearly all stored by now.
-            left = [list(map(np.logical_or, *pair)) for pair in zip(left, held, strict=True)]
+            left = [list(map(np.logical_or, *pair, strict=True)) for pair in zip(left, held, strict=True)]
         self._merge(lanes, left)
         if suspects is not None:
             self._try_suspects(lanes[0], suspects)

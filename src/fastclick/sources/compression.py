@@ -1,10 +1,7 @@
 """Tells a compression by its first bytes, and inflates it."""
 
 import re
-import sys
 from collections.abc import Callable, Iterator
-from importlib import import_module
-from types import ModuleType
 from typing import Protocol
 
 from fastclick.errors import InputError
@@ -76,8 +73,6 @@ def _library(kind: str) -> tuple[Callable[[], Decompressor], type[Exception]]:
         import lzma
 
         return lambda: lzma.LZMADecompressor(lzma.FORMAT_XZ), lzma.LZMAError
-    return zstandard().ZstdDecompressor, zstandard().ZstdError
+    from compression import zstd
 
-
-def zstandard() -> ModuleType:
-    return import_module("compression.zstd" if sys.version_info >= (3, 14) else "backports.zstd")
+    return zstd.ZstdDecompressor, zstd.ZstdError

@@ -48,7 +48,7 @@ class GrowingFile(Source):
         except OSError as error:
             raise unreadable(error) from error
 
-    def may_be_copy_of(self, other: "GrowingFile") -> bool:
+    def may_be_copy_of(self, other: GrowingFile) -> bool:
         start = self.read(0, WITNESS_BYTES)
         return bool(start) and other.read(0, len(start)) == start and self.size <= other.stat().st_size
 

@@ -84,7 +84,7 @@ class Object(Source):
         self.path = url
         self._client, self._name = client, url.partition("://")[2]
 
-    def look_up(self) -> "Object":
+    def look_up(self) -> Object:
         """Fills in size and signature, since a listing does not give the ETag. A failure is left for `open`."""
         with suppress(InputError):
             self.size, self.signature = _describe(self._client, self._name)
@@ -107,7 +107,7 @@ class OpenObject(Seekable):
         ranges = (partial(self.read_at, offset, RANGE_BYTES) for offset in range(0, self.size, RANGE_BYTES))
         self._pieces = run_ahead(ranges, RANGES_AHEAD, threads=RANGES_AHEAD)
 
-    def pieces(self) -> Generator[bytes, None, None]:
+    def pieces(self) -> Generator[bytes]:
         return self._pieces
 
     def read_at(self, offset: int, size: int) -> bytes:

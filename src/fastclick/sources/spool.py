@@ -3,10 +3,10 @@
 import shutil
 import tempfile
 from collections.abc import Iterator
+from compression import zstd
 from contextlib import ExitStack, suppress
 
 from fastclick.sources.base import Reader
-from fastclick.sources.compression import zstandard
 from fastclick.sources.streams import Sequential, StreamReader
 
 # The copy is a few times the original's size, and several are made at a time.
@@ -25,7 +25,6 @@ def spool(content: Iterator[memoryview], stored_size: int) -> Reader | None:
     """A reader of the copy. None if there is no room for one."""
     if temporary_room() < ROOM_PER_BYTE * stored_size:
         return None
-    zstd = zstandard()
     with suppress(OSError), ExitStack() as cleanup:
         file = cleanup.enter_context(tempfile.TemporaryFile())
         packer = zstd.ZstdCompressor(

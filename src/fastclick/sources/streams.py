@@ -5,7 +5,7 @@ from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator
 from contextlib import ExitStack, closing
 from itertools import chain, islice, repeat, takewhile
-from typing import IO, TypeVar
+from typing import IO
 
 from fastclick.errors import InputError, UsageError
 from fastclick.sources import compression
@@ -16,8 +16,6 @@ PIECE_BYTES = 1 << 20
 PIECES_AHEAD = 2
 # Under this many stored bytes, a thread costs more than it saves.
 READ_AHEAD_BYTES = 256 << 10
-
-T = TypeVar("T")
 
 
 class Sequential(Stored):
@@ -129,7 +127,7 @@ def _taker(pieces: Iterator[bytes]) -> Callable[[], bytes]:
     return lambda: next(filled, b"")
 
 
-def run_ahead(tasks: Iterable[Callable[[], T]], depth: int, threads: int) -> Generator[T, None, None]:
+def run_ahead[T](tasks: Iterable[Callable[[], T]], depth: int, threads: int) -> Generator[T]:
     """Yields the tasks' results in order, while the next `depth` are worked on."""
     from concurrent.futures import ThreadPoolExecutor
 
@@ -150,7 +148,7 @@ def needs_transcoding(encoding: str | None) -> bool:
         return False
     try:
         "a".encode(encoding)  # unlike a look-up, this also refuses codecs that are not for text
-    except (LookupError, ValueError):
+    except LookupError, ValueError:
         raise UsageError(f"unknown encoding {encoding!r}: --encoding takes names such as cp1252 or utf-16") from None
     return codecs.lookup(encoding).name not in ("utf-8", "utf-8-sig")
 

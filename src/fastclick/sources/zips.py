@@ -6,12 +6,13 @@ import os
 import zipfile
 import zlib
 from collections.abc import Callable, Iterator
+from compression import zstd
 
 from fastclick.errors import InputError
 from fastclick.sources.base import Seekable, Stored
 
 _SPREADSHEET_PARTS = {"xl/workbook.xml", "xl/workbook.bin", "Index/Document.iwa"}
-_DAMAGE = (zipfile.BadZipFile, zlib.error, lzma.LZMAError, EOFError, OSError, ValueError)
+_DAMAGE = (zipfile.BadZipFile, zlib.error, lzma.LZMAError, zstd.ZstdError, EOFError, OSError, ValueError)
 _ENCRYPTED = 1
 
 

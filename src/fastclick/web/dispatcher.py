@@ -31,7 +31,7 @@ log = logging.getLogger("fastclick.serve")
 
 @dataclass
 class _Child:
-    process: "subprocess.Popen[bytes]"
+    process: subprocess.Popen[bytes]
     started: float = field(default_factory=time.monotonic)
     dismissed: float | None = None
 
@@ -61,7 +61,7 @@ class Dispatcher:
         self._ending = threading.Event()
         self._thread = threading.Thread(target=self._loop, name="dispatcher")
 
-    def __enter__(self) -> "Dispatcher":
+    def __enter__(self) -> Dispatcher:
         self._tick()  # before any page is served, so that none shows what a crash left behind
         self._thread.start()
         return self
