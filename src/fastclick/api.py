@@ -16,6 +16,9 @@ from fastclick.options import Options
 from fastclick.postgres.views import Scope
 from fastclick.postgres.windows import parse_moment
 from fastclick.report import Progress, Report
+lazy from fastclick.engine.cluster import load_on_cluster
+lazy from fastclick.engine.rebuild import Rebuild
+lazy from fastclick.postgres.private import PrivateServer
 
 Path = str | os.PathLike[str]
 
@@ -51,8 +54,6 @@ def chosen_server(dsn: str | None, local: bool) -> str | None:
         return dsn
     if dsn is not None:
         raise UsageError("--local and --dsn name two servers: give one")
-    from fastclick.postgres.private import PrivateServer
-
     return PrivateServer().start()
 
 
@@ -74,8 +75,6 @@ def run_load(
             archive = None if options.running.archive is None else Archive(options.running, _paths(given))
             found = given if given and isinstance(given[0], sources.Source) else sources.find(given)
             if options.running.cluster:
-                from fastclick.engine.cluster import load_on_cluster
-
                 return load_on_cluster(run, found)
             with run.recorded():
                 items = run.load(found)
@@ -102,8 +101,6 @@ def run_rebuild(
     report: Report,
 ) -> None:
     """Replaces a window of time with what the sources say, and reports as `run_load` does."""
-    from fastclick.engine.rebuild import Rebuild
-
     with _reported(report):
         run = Run(dsn, replace(options, running=replace(options.running, atomic=True)), progress, report, "rebuild")
         rebuild = Rebuild(run, parse_moment("--from", start), parse_moment("--to", end), drop_missing)

@@ -11,6 +11,8 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
+lazy from distributed import KilledWorker
+
 from fastclick.errors import FastclickError, UsageError, missing_extra
 from fastclick.jobs.jobfile import built_in_names
 from fastclick.options import JobText, Options
@@ -98,8 +100,6 @@ class Cluster:
 
 
 def _result(path: str, future: Any, idle: Callable[[], None]) -> Any:
-    from distributed import KilledWorker
-
     while True:
         try:
             result = future.result(timeout=1)

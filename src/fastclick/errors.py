@@ -1,9 +1,6 @@
 """The failures that users are told about. Anything else is a bug and keeps its traceback."""
 
-from typing import TYPE_CHECKING
-
-if TYPE_CHECKING:
-    from fastclick.report import Report
+lazy from fastclick.report import Report
 
 
 class FastclickError(Exception):

@@ -13,6 +13,7 @@ from itertools import count, takewhile
 from pathlib import Path
 
 from blake3 import blake3
+lazy from isal import isal_zlib
 
 from fastclick import sources
 from fastclick.archive import originals
@@ -145,8 +146,6 @@ def _ticking(pieces: Iterator[bytes], tick: Tick) -> Iterator[bytes]:
 
 
 def _gzipped(pieces: Iterator[bytes]) -> Iterator[bytes]:
-    from isal import isal_zlib
-
     compressor = isal_zlib.compressobj(wbits=16 + isal_zlib.MAX_WBITS)
     yield from map(compressor.compress, pieces)
     yield compressor.flush()

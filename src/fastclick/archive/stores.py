@@ -8,7 +8,10 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterable
 from contextlib import suppress
 
+lazy from pyarrow.fs import FileSelector
+
 from fastclick.errors import UsageError
+lazy from fastclick.sources.remote import locate
 
 DRAFTS = ".drafts"
 _NO_LINKS = (errno.EPERM, errno.ENOTSUP, errno.ENOSYS)
@@ -76,8 +79,6 @@ class Folder(Store):
 
 class Bucket(Store):
     def __init__(self, url: str) -> None:
-        from fastclick.sources.remote import locate
-
         self.place = url.rstrip("/")
         self._client, self._root = locate(self.place)
 
@@ -98,8 +99,6 @@ class Bucket(Store):
         """An object that can be read is durable."""
 
     def drop_drafts(self, prefix: str) -> None:
-        from pyarrow.fs import FileSelector
-
         for draft in self._client.get_file_info(FileSelector(f"{self._root}/{DRAFTS}", allow_not_found=True)):
             if draft.path.startswith(f"{self._root}/{prefix}"):
                 self._client.delete_file(draft.path)

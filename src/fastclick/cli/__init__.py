@@ -10,10 +10,12 @@ import select
 import signal
 import sys
 from collections.abc import Callable
+lazy from importlib.metadata import version
 
 import typer
 
 from fastclick.errors import FastclickError
+lazy from fastclick.cli.display import say
 
 # Each is a module here, with a function or a Typer group of the same name.
 COMMANDS = [
@@ -86,8 +88,6 @@ def _fail_unless_reader_left(error: OSError) -> None:
 
 def _show_version(wanted: bool) -> None:
     if wanted:
-        from importlib.metadata import version
-
         print(f"fastclick {version('fastclick')}")
         raise typer.Exit
 
@@ -115,8 +115,6 @@ def main() -> None:
     try:
         build_app(sys.argv[1:])(prog_name="fastclick")
     except FastclickError as error:
-        from fastclick.cli.display import say
-
         say(f"error: {error}")
         sys.exit(error.exit_code)
     except KeyboardInterrupt:  # while the command was being imported

@@ -13,6 +13,8 @@ import typer
 from fastclick.errors import FastclickError, UsageError
 from fastclick.options import MOST_WORKERS, Options
 from fastclick.report import Report
+lazy from fastclick.api import chosen_server
+lazy from fastclick.cli.display import print_summary
 
 MOST_ROWS = 10**12
 
@@ -145,8 +147,6 @@ def _pairs(flag: str, texts: list[str]) -> dict[str, str]:
 def _dsn(dsn: str | None, local: bool) -> str | None:
     if not local:
         return dsn
-    from fastclick.api import chosen_server
-
     return chosen_server(dsn, local)
 
 
@@ -162,8 +162,6 @@ def interruptible(report: Report) -> Iterator[None]:
 @contextmanager
 def reported(options: Options, as_json: bool) -> Iterator[Report]:
     """Gives a report to fill in. However the work ends, prints its summary and exits with its code."""
-    from fastclick.cli.display import print_summary
-
     report = Report()
     try:
         with interruptible(report):

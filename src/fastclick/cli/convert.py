@@ -6,16 +6,16 @@ from contextlib import contextmanager, nullcontext
 from enum import StrEnum
 from itertools import count
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
 from fastclick.cli.common import CLUSTER, MAX_REJECTS, MERGE, READING, RULES, Json, Sources, reported, with_flags
 from fastclick.errors import UsageError
 from fastclick.options import Options
-
-if TYPE_CHECKING:
-    from fastclick.files.run import RejectedRecord
+lazy from fastclick.cli.display import progress_display, say
+lazy from fastclick.files.convert import convert as convert_files
+lazy from fastclick.files.run import RejectedRecord
 
 REJECTS_SHOWN = 20
 
@@ -43,9 +43,6 @@ def convert(
     as_json: Json = False,
 ) -> None:
     """Read logs and write files, with no database."""
-    from fastclick.cli.display import progress_display
-    from fastclick.files.convert import convert as convert_files
-
     if as_json and output == "-":
         raise UsageError("--json and -o - both write to standard output; give one")
     with reported(options, as_json) as report, _reporting_rejects(rejects) as on_reject, progress_display() as progress:
@@ -59,8 +56,6 @@ def convert(
 
 @contextmanager
 def _reporting_rejects(path: Path | None) -> Iterator[Callable[[RejectedRecord], None]]:
-    from fastclick.cli.display import say
-
     seen = count()
 
     def report(reject: RejectedRecord) -> None:

@@ -1,40 +1,31 @@
-"""`fastclick db`: the private PostgreSQL. Its module is imported late, to keep `--help` quick."""
+"""`fastclick db`: the private PostgreSQL."""
 
 import os
-from typing import TYPE_CHECKING
 
 import typer
 
 from fastclick.errors import DatabaseError
-
-if TYPE_CHECKING:
-    from fastclick.postgres.private import PrivateServer
+lazy from fastclick.postgres.private import PrivateServer
 
 db = typer.Typer(help="Start, stop and query the private PostgreSQL.", no_args_is_help=True, rich_markup_mode=None)
-
-
-def _server() -> PrivateServer:
-    from fastclick.postgres.private import PrivateServer
-
-    return PrivateServer()
 
 
 @db.command()
 def start() -> None:
     """Start it, creating it the first time, and print its DSN."""
-    print(_server().start())
+    print(PrivateServer().start())
 
 
 @db.command()
 def stop() -> None:
     """Stop it. Its data stays."""
-    _server().stop()
+    PrivateServer().stop()
 
 
 @db.command()
 def status() -> None:
     """Say whether it is running. Exits with 1 if not."""
-    server = _server()
+    server = PrivateServer()
     if not server.running:
         print(f"stopped: PostgreSQL {server.version} in {server.folder}" if server.version else "not created")
         raise typer.Exit(1)
@@ -44,7 +35,7 @@ def status() -> None:
 @db.command(context_settings={"allow_extra_args": True, "ignore_unknown_options": True})
 def psql(context: typer.Context) -> None:
     """Start it if need be, and run psql on it with the arguments that follow."""
-    server = _server()
+    server = PrivateServer()
     dsn = server.start()
     program = str(server.binaries / "psql")
     try:

@@ -2,8 +2,16 @@
 
 from pathlib import Path
 from typing import Annotated
+lazy import tempfile
 
 from typer import Option
+lazy import psycopg
+
+lazy import fastclick
+lazy from fastclick.cli.display import print_summary, say
+lazy from fastclick.cli.generate import write_file
+lazy from fastclick.generate import clicks
+lazy from fastclick.postgres.private import PrivateServer
 
 TABLE = "fastclick_demo"
 QUESTION = f"""\
@@ -14,16 +22,6 @@ group by 1 order by 3 desc limit 5"""
 
 def demo(rows: Annotated[int, Option("--rows", "-n", min=1, help="How many clicks.")] = 1_000_000) -> None:
     """Load and query generated clicks on the private PostgreSQL."""
-    import tempfile
-
-    import psycopg
-
-    import fastclick
-    from fastclick.cli.display import print_summary, say
-    from fastclick.cli.generate import write_file
-    from fastclick.generate import clicks
-    from fastclick.postgres.private import PrivateServer
-
     say("Starting the private PostgreSQL")
     dsn = PrivateServer().start()
     with psycopg.connect(dsn, autocommit=True) as db, tempfile.TemporaryDirectory() as folder:

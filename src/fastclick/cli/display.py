@@ -7,6 +7,9 @@ from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 
+lazy from rich import progress as bars
+lazy from rich.console import Console
+
 from fastclick.monitoring.events import json_line
 from fastclick.report import Progress, Report
 
@@ -45,9 +48,6 @@ def progress_display(log_json: bool = False) -> Iterator[Callable[[Progress], No
     if log_json or not sys.stderr.isatty():
         yield plain
         return
-
-    from rich import progress as bars
-    from rich.console import Console
 
     columns = (
         bars.BarColumn(),

@@ -9,6 +9,7 @@ from typing import Annotated
 from typer import Option
 
 from fastclick.errors import FastclickError, UsageError
+lazy from fastclick.generate import access_log, clicks
 
 Kind = StrEnum("Kind", "ndjson json xml csv combined")
 Ids = StrEnum("Ids", "increasing random")
@@ -28,8 +29,6 @@ def generate(
     distinct_urls: Annotated[bool, Option("--distinct-urls", help="Access logs: no URL twice.")] = False,
 ) -> None:
     """Write synthetic clicks or access logs."""
-    from fastclick.generate import access_log, clicks
-
     output = None if output == Path("-") else output
     format = format or (SUFFIXES.get(output.suffix.lower()) if output else Kind.ndjson)
     if format is None:

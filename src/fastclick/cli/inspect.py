@@ -2,15 +2,14 @@
 
 import json
 from dataclasses import asdict
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
 from fastclick.cli.common import MERGE, READING, RULES, Json, with_flags
 from fastclick.options import Options
-
-if TYPE_CHECKING:
-    from fastclick.files.inspection import Inspection
+lazy from fastclick.cli.display import printable
+lazy from fastclick.files.inspection import Inspection, inspect_source
 
 CELL_WIDTH = 32
 
@@ -24,9 +23,6 @@ def inspect(
     as_json: Json = False,
 ) -> None:
     """Show an input's format, fields, rows, table and job."""
-    from fastclick.cli.display import printable
-    from fastclick.files.inspection import inspect_source
-
     found = inspect_source(source, options, rows)
     if as_json:
         print(json.dumps(asdict(found)))

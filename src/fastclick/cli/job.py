@@ -5,13 +5,13 @@ from typing import Annotated
 
 import typer
 
+lazy from fastclick.jobs.jobfile import built_in_names, built_in_text, load_job
+
 
 def job(
     name: Annotated[str | None, typer.Argument(help="A built-in job to print, or a job file to check.")] = None,
 ) -> None:
     """List or print the built-in jobs, or check a job file."""
-    from fastclick.jobs.jobfile import built_in_names, built_in_text, load_job
-
     if name is None:
         for each in built_in_names():
             opening = takewhile(lambda line: line.startswith("#"), built_in_text(each).splitlines())

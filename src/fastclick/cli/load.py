@@ -3,6 +3,8 @@
 from fastclick.cli import common, monitored
 from fastclick.options import Options
 from fastclick.report import Report
+lazy from fastclick.api import run_load
+lazy from fastclick.cli.display import progress_display
 
 
 @common.with_flags(
@@ -24,9 +26,6 @@ def load(
     as_json: common.Json = False,
 ) -> None:
     """Load logs into PostgreSQL, exactly once."""
-    from fastclick.api import run_load
-    from fastclick.cli.display import progress_display
-
     report = Report()
     with (
         monitored.monitored("load", report, log_json, metrics_file),

@@ -13,6 +13,8 @@ from fastclick.cli.display import say, summary_lines, totals
 from fastclick.errors import FastclickError
 from fastclick.monitoring.events import json_line, log, tell
 from fastclick.report import Report
+lazy from fastclick.monitoring.metrics import write_file
+lazy from fastclick.monitoring.sentry import reporting
 
 LogJson = Annotated[bool, typer.Option("--log-json", help="Write messages as JSON lines.")]
 MetricsFile = Annotated[
@@ -45,8 +47,6 @@ def monitored(command: str, report: Report, log_json: bool, metrics_file: Path |
         exit_code = 0
         try:
             if sentry_dsn := os.environ.get("FASTCLICK_SENTRY_DSN"):
-                from fastclick.monitoring.sentry import reporting
-
                 stack.enter_context(reporting(sentry_dsn, command))
             yield
         except FastclickError as error:
@@ -66,8 +66,6 @@ def monitored(command: str, report: Report, log_json: bool, metrics_file: Path |
 
 
 def _write_metrics(path: Path, report: Report) -> None:
-    from fastclick.monitoring.metrics import write_file
-
     try:
         write_file(path, report)
     except FastclickError as error:

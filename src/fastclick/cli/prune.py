@@ -8,6 +8,8 @@ import typer
 
 from fastclick.cli import common
 from fastclick.options import Options, parse_age
+lazy from fastclick.cli.display import say
+lazy from fastclick.engine import prune as pruning
 
 
 def _age(help: str) -> Any:
@@ -26,12 +28,9 @@ def prune(
     as_json: common.Json = False,
 ) -> None:
     """Fold or delete old rows, and expire rejects and runs. Their files stay loaded."""
-    from fastclick.cli.display import say
-    from fastclick.engine import prune
-
     given = {"daily": daily_after, "delete": delete_after, "rejects": rejects_after, "runs": runs_after}
     ages = {name: parse_age(f"--{name}-after", age) for name, age in given.items() if age is not None}
-    done = prune.prune(dsn, replace(options, running=replace(options.running, dry_run=dry_run)), prune.Ages(**ages))
+    done = pruning.prune(dsn, replace(options, running=replace(options.running, dry_run=dry_run)), pruning.Ages(**ages))
     for name, table in done.tables.items():
         dropped = f" ({table.partitions:,} whole partitions)" if table.partitions else ""
         say(f"{name}: {table.deleted:,} rows deleted{dropped}, {table.folded:,} folded into their days")

@@ -7,17 +7,25 @@ from dataclasses import replace
 from datetime import datetime
 from decimal import Decimal
 from itertools import chain
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
+lazy import pyarrow as pa
 
 from fastclick.cli import common
 from fastclick.errors import UsageError
 from fastclick.options import Options, Rules
-
-if TYPE_CHECKING:
-    from fastclick.postgres.rollups import Term
-    from fastclick.postgres.views import Row
+lazy from fastclick.cli.display import say
+lazy from fastclick.cli.tables import as_json, print_table
+lazy from fastclick.files.writers import held_schema, open_writer
+lazy from fastclick.jobs.flags import where_conditions
+lazy from fastclick.postgres import rollups
+lazy from fastclick.postgres.connection import connect, friendly_errors
+lazy from fastclick.postgres.rollups import INTEGERS, Term
+lazy from fastclick.postgres.views import Row
+lazy from fastclick.postgres.windows import parse_moment
+lazy from fastclick.tables import Column
+lazy from fastclick.types import INT8, TEXT
 
 TABLE_ROWS = 50
 BAR_CELLS = 24
@@ -45,11 +53,6 @@ def query(
     as_json: common.Json = False,
 ) -> None:
     """Cross the axes of a rollup, such as bot, url and date."""
-    from fastclick.jobs.flags import where_conditions
-    from fastclick.postgres import rollups
-    from fastclick.postgres.connection import connect, friendly_errors
-    from fastclick.postgres.windows import parse_moment
-
     if as_csv and as_json:
         raise UsageError("give one of --csv and --json")
     question = rollups.Question(
@@ -77,9 +80,6 @@ def query(
 
 
 def _print_bars(rows: list[Row], columns: list[str], measure: str, most: int) -> None:
-    from fastclick.cli.display import say
-    from fastclick.cli.tables import print_table
-
     sizes = [float(row[measure]) if isinstance(row[measure], int | float | Decimal) else 0 for row in rows[:most]]
     largest = max(sizes, default=0)
     barred = [
@@ -99,8 +99,6 @@ def _bar(share: float) -> str:
 
 
 def _print_json(rows: Iterable[Row]) -> None:
-    from fastclick.cli.tables import as_json
-
     print("[", end="")
     for number, row in enumerate(rows):
         print(",\n" if number else "", json.dumps(row, default=as_json), sep="", end="")
@@ -108,14 +106,6 @@ def _print_json(rows: Iterable[Row]) -> None:
 
 
 def _print_csv(batches: Iterable[list[Row]], terms: Mapping[str, Term]) -> None:
-    import pyarrow as pa
-
-    from fastclick.cli.tables import as_json
-    from fastclick.files.writers import held_schema, open_writer
-    from fastclick.postgres.rollups import INTEGERS
-    from fastclick.tables import Column
-    from fastclick.types import INT8, TEXT
-
     columns = [Column(name, INT8 if term.kind in INTEGERS else TEXT) for name, term in terms.items()]
     writer = open_writer("csv", pa.PythonFile(sys.stdout.buffer, "w"), columns)
     for rows in batches:

@@ -6,6 +6,8 @@ import typer
 
 from fastclick.cli import common
 from fastclick.options import Options
+lazy from fastclick.api import run_rebuild
+lazy from fastclick.cli.display import progress_display
 
 
 @common.with_flags(common.SERVER, common.READING, common.RULES, common.MAX_REJECTS, common.DRY_RUN)
@@ -22,8 +24,5 @@ def rebuild(
     as_json: common.Json = False,
 ) -> None:
     """Make a window of time again from raw logs, in one transaction."""
-    from fastclick.api import run_rebuild
-    from fastclick.cli.display import progress_display
-
     with common.reported(options, as_json) as report, progress_display() as progress:
         run_rebuild(sources, start, end, drop_missing, dsn, options, progress, report)

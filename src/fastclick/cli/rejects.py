@@ -5,16 +5,17 @@ import os
 import sys
 from collections.abc import Iterable
 from itertools import islice
-from typing import TYPE_CHECKING, Annotated, BinaryIO
+from typing import Annotated, BinaryIO
 
 import typer
 
 from fastclick.cli import common
 from fastclick.errors import FastclickError, UsageError
 from fastclick.options import Options
-
-if TYPE_CHECKING:
-    from fastclick.postgres.views import Row
+lazy from fastclick import jobs
+lazy from fastclick.api import run_retry
+lazy from fastclick.cli import tables
+lazy from fastclick.postgres.views import Row, Scope, open_ledger, original_bytes
 
 LIST_COLUMNS = ("run", "table", "path", "line", "reason")
 JSON_FIELDS = ("id", "run", "table", "path", "line", "byte_offset", "reason", "raw", "rejected_at")
@@ -37,10 +38,6 @@ def rejects(
     as_json: common.Json = False,
 ) -> None:
     """List, count, export or retry rejected records."""
-    from fastclick import jobs
-    from fastclick.cli import tables
-    from fastclick.postgres.views import Scope, open_ledger
-
     if counts + retry + (export is not None) > 1:
         raise UsageError("give one of --counts, --export and --retry")
     if overwrite and not retry:
@@ -48,8 +45,6 @@ def rejects(
     path = file if file is None or file in ("-", "<arrow>") or "://" in file else os.path.abspath(file)
     scope = Scope(jobs.tables_of(options) or (), run, path)
     if retry:
-        from fastclick.api import run_retry
-
         with common.reported(options, as_json) as report:
             run_retry(scope, overwrite, dsn, options, report)
         return
@@ -68,8 +63,6 @@ def rejects(
 
 
 def _export(rows: Iterable[Row], name: str) -> None:
-    from fastclick.postgres.views import original_bytes
-
     def write(output: BinaryIO) -> None:
         output.writelines(original_bytes(rows))
 

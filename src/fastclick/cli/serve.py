@@ -10,6 +10,10 @@ from typer import Option
 
 from fastclick.cli import common
 from fastclick.errors import FastclickError, UsageError, missing_extra
+lazy from fastclick.cli.display import say
+lazy from fastclick.jobs.jobfile import built_in_names, load_job
+lazy from fastclick.postgres.private import home
+lazy from fastclick.web.settings import Settings
 
 SHORTEST_TOKEN = 16
 
@@ -33,9 +37,6 @@ def serve(
     slots: Annotated[int, Option(metavar="N", min=2, max=32, help="Imports that run at once.")] = 2,
 ) -> None:
     """Serve a web page for imports, uploads and results."""
-    from fastclick.cli.display import say
-    from fastclick.web.settings import Settings
-
     given_token = _given_token()
     settings = Settings(
         dsn=dsn,
@@ -72,8 +73,6 @@ def _given_token() -> str:
 
 
 def _offered(files: list[Path]) -> dict[str, str]:
-    from fastclick.jobs.jobfile import built_in_names, load_job
-
     offered = {name: name for name in built_in_names()}
     for file in files:
         path = str(file.absolute())
@@ -90,8 +89,6 @@ def _size(flag: str, text: str) -> int:
 
 
 def _upload_folder(given: Path | None) -> Path:
-    from fastclick.postgres.private import home
-
     folder = (given or home() / "uploads").absolute()
     try:
         folder.mkdir(0o700, parents=True, exist_ok=True)

@@ -9,6 +9,9 @@ import typer
 from fastclick.cli import common
 from fastclick.errors import FastclickError
 from fastclick.options import Options, parse_age
+lazy from fastclick import jobs
+lazy from fastclick.cli import tables
+lazy from fastclick.postgres.views import Scope, open_ledger
 
 RUN_COLUMNS = ("id", "command", "status", "started_at", "seconds", "records", "rejected", "tables", "error")
 FILE_COLUMNS = ("loaded_at", "run", "table", "set", "complete", "records", "rejected", "path")
@@ -27,10 +30,6 @@ def status(
     as_json: common.Json = False,
 ) -> None:
     """Show the runs and files in the ledger."""
-    from fastclick import jobs
-    from fastclick.cli import tables
-    from fastclick.postgres.views import Scope, open_ledger
-
     oldest = parse_age("--max-age", max_age) if max_age is not None else None
     with open_ledger(dsn, Scope(jobs.tables_of(options) or (), run)) as ledger:
         with suppress(BrokenPipeError):  # --max-age still decides the exit code

@@ -10,6 +10,8 @@ from fastclick.cli import common, monitored
 from fastclick.monitoring.events import tell
 from fastclick.options import Options
 from fastclick.report import Health, Report
+lazy from fastclick.monitoring.metrics import serving
+lazy from fastclick.watching import run_watch
 
 Metrics = Annotated[
     str | None,
@@ -29,11 +31,7 @@ def watch(
     """Keep loading logs as they appear, grow and rotate. SIGTERM or Ctrl-C stops it."""
     report, health = Report(), Health()
     with monitored.monitored("watch", report, log_json), suppress(KeyboardInterrupt), ExitStack() as stack:
-        from fastclick.watching import run_watch
-
         if metrics:
-            from fastclick.monitoring.metrics import serving
-
             url = stack.enter_context(serving(metrics, report, health))
             tell(logging.INFO, "metrics", f"metrics at {url}", url=url)
         run_watch(sources, dsn, options, report, health)

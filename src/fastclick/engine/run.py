@@ -19,6 +19,7 @@ from fastclick.postgres import catalog, ledger, runs, schema
 from fastclick.postgres.connection import Backoff, Connection, Link, ServerError, Trouble, classify, explain, round_trip
 from fastclick.report import FileReport, Progress, Report
 from fastclick.sources import Source, total_size
+lazy from fastclick.engine.streams import read_stream
 
 MOST_DEFAULT_WORKERS = 4
 UNREAD = "the run ended before it was loaded"
@@ -82,8 +83,6 @@ class Run:
         return items
 
     def load_arrow(self, stream: object) -> None:
-        from fastclick.engine.streams import read_stream
-
         self.report.files.append(file := FileReport("<arrow>"))
         binding, blocks = read_stream(stream, self.loader.binder, self.feeder.sizing.bytes)
         self.loader.load_stream(file, binding, blocks, self.options.reading, atomic=self.options.running.atomic)

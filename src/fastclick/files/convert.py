@@ -22,6 +22,7 @@ from fastclick.options import Options
 from fastclick.reading import Block
 from fastclick.report import OutputCounts, Progress, Report
 from fastclick.tables import Output
+lazy from fastclick.files.cluster import spread
 
 # Rows held before they are written, which is also the size of a Parquet row group. A job's files share it.
 GROUP_BYTES = 8 << 20
@@ -50,8 +51,6 @@ def convert(
     def attempt(hopeful: bool) -> None:
         with Conversion(run, destination, format, exact_text, hopeful) as conversion:
             if options.running.cluster:
-                from fastclick.files.cluster import spread
-
                 conversion.enter_context(spread(run, options, destination))
             conversion.write()
             conversion.publish()

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
+lazy import pyarrow.compute as pc
 
 from fastclick import _core
 from fastclick.jobs import group_rows
@@ -81,8 +82,6 @@ class _Merge:
 
     def _newest(self, applied: Mask) -> Mask:
         """Leaves out the rows whose `newest` is lower than one before them."""
-        import pyarrow.compute as pc
-
         for column in self.columns:
             judged = self._rows_of([output.newest == column.name for output in self.outputs])
             if judged.any():
@@ -106,8 +105,6 @@ class _Merge:
         return result
 
     def _merge_rests(self, rests: pa.Array, counted: Mask, lasts: pa.Array, present: Mask) -> pa.Array:
-        import pyarrow.compute as pc
-
         counts = np.bincount(self.groups[counted], minlength=len(present))
         several = counts > 1
         offsets = np.concatenate([[0], np.cumsum(counts[several])]).astype(np.int32)

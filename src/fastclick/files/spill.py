@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
+lazy import duckdb
 
 from fastclick.errors import FastclickError
 from fastclick.jobs import sql
@@ -89,8 +90,6 @@ def _numbered(schema: pa.Schema) -> pa.Schema:
 
 
 def _sort_file(path: Path, schema: pa.Schema, names: list[str]) -> Iterator[pa.Table]:
-    import duckdb
-
     order = ", ".join(f"c{schema.get_field_index(name)}" for name in names)
     try:
         with sql.connect(str(path.with_name("spill"))) as connection, pa.OSFile(str(path)) as file:

@@ -17,6 +17,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
+lazy import pyarrow.compute as pc
 
 from fastclick import _core
 from fastclick.errors import UsageError
@@ -237,8 +238,6 @@ class Target:
         self, draft: Path, repeated: Hashes | None, orphaned: Records
     ) -> Iterator[tuple[pa.Table, Mask, int]]:
         """Yields groups of rows as they were before their defaults, which of them repeat, and the next group's ROW."""
-        import pyarrow.compute as pc
-
         end = 0
         for table, notes in zip(
             read_back(self._draft_format, draft), read_back("arrow", self._folder / "notes"), strict=True

@@ -7,6 +7,8 @@ from typing import Any, Protocol
 
 import numpy as np
 import pyarrow as pa
+lazy import pyarrow.compute as pc
+lazy import pyarrow.parquet as pq
 
 from fastclick import _core
 from fastclick.jobs.frame import hex_digits
@@ -39,8 +41,6 @@ def read_back(format: str, path: Path) -> Iterator[pa.Table]:
     """Yields each table that was written."""
     with pa.OSFile(str(path)) as file:
         if format == "parquet":
-            import pyarrow.parquet as pq
-
             reader = pq.ParquetFile(file, pre_buffer=False)
             yield from (reader.read_row_group(group) for group in range(reader.num_row_groups))
         else:
@@ -65,8 +65,6 @@ def with_schema(table: pa.Table, schema: pa.Schema) -> pa.Table:
 
 def as_text(array: pa.Array) -> pa.Array:
     if array.type == pa.binary():
-        import pyarrow.compute as pc
-
         return pc.binary_replace_slice(hex_digits(array), 0, 0, "\\x")
     return array if array.type == pa.utf8() else _core.convert(array, Pick("", (), TEXT), Spelling()).columns[0]
 
@@ -85,8 +83,6 @@ class _Parquet:
         self._writer.write_table(with_schema(table, self._schema), row_group_size=len(table))
 
     def _open(self, first: pa.Table) -> pa.ParquetWriter:
-        import pyarrow.parquet as pq
-
         repetitive = [name for name in first.column_names if _repeats(first[name].slice(0, _ROWS_JUDGED))]
         return pq.ParquetWriter(
             self._sink,

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
+lazy import pyarrow.compute as pc
 
 from fastclick import _core
 from fastclick.errors import UsageError
@@ -62,8 +63,6 @@ class _ArrowParser:
     def _first_with_value(self, arrays: list[pa.Array], pick: Pick, rows: int) -> pa.Array:
         if len(arrays) < 2:
             return arrays[0] if arrays else pa.nulls(rows, arrow_type(pick.type))
-        import pyarrow.compute as pc
-
         texts = [_core.convert(array, Pick(pick.name, (), TEXT), self.plan.spelling).columns[0] for array in arrays]
         return pc.coalesce(*(_only_where(text, pc.not_equal(text, "")) for text in texts))
 
@@ -72,8 +71,6 @@ class _ArrowParser:
         fields = {name: array for name, array in fields.items() if array.null_count < rows}
         if not fields:
             return pa.nulls(rows, pa.utf8())
-        import pyarrow.compute as pc
-
         members = []
         for name, array in fields.items():
             member = _json_member(name, array)
@@ -86,8 +83,6 @@ class _ArrowParser:
 
 def _json_member(name: str, array: pa.Array) -> Selected:
     """Each value as the text `,"name":value`."""
-    import pyarrow.compute as pc
-
     member = _core.convert(pa.StructArray.from_arrays([array], [name]), Pick(name, (), JSONB), Spelling())
     unclosed = pc.binary_slice(member.columns[0].view(pa.binary()), 0, -1).view(pa.utf8())
     return replace(member, columns=[pc.binary_replace_slice(unclosed, 0, 1, ",")])
@@ -110,6 +105,4 @@ def _follow(batch: pa.RecordBatch, path: str) -> pa.Array | None:
 
 
 def _only_where(array: pa.Array, mask: pa.Array) -> pa.Array:
-    import pyarrow.compute as pc
-
     return pc.if_else(mask, array, None)

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
+lazy import pyarrow.compute as pc
 
 from fastclick import _core
 from fastclick.plan import Fault, Selected
@@ -83,8 +84,6 @@ def has_value(array: pa.Array) -> Mask:
 
 
 def blank_to_null(array: pa.Array) -> pa.Array:
-    import pyarrow.compute as pc
-
     return pc.if_else(has_value(array), array, None)
 
 

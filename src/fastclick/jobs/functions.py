@@ -7,10 +7,13 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import pyarrow as pa
+lazy import pyarrow.compute as pc
 
 from fastclick import _core
 from fastclick.jobs.model import Operator
 from fastclick.types import INT4, TEXT, ColumnType, parse_type
+lazy from fastclick.jobs.bots import bot_name
+lazy from fastclick.jobs.verify import Verifier
 
 # Text that has been unescaped, and so must pass through the column builders to be scrubbed.
 RAW_TEXT = ColumnType("other", "text")
@@ -40,9 +43,7 @@ class Function:
 
 
 def _compute(name: str, *arrays: pa.Array, **options: Any) -> pa.Array:
-    import pyarrow.compute
-
-    return getattr(pyarrow.compute, name)(*arrays, **options)
+    return getattr(pc, name)(*arrays, **options)
 
 
 def _arrow(name: str) -> Callable[[Setting], Kernel]:
@@ -77,14 +78,10 @@ def _sha256(_: Setting) -> Kernel:
 
 
 def _bot_name(_: Setting) -> Kernel:
-    from fastclick.jobs.bots import bot_name
-
     return _core.Memo(lambda agent: bot_name(agent.decode()).encode() or None, pa.utf8()).map
 
 
 def _verify_bot(setting: Setting) -> Kernel:
-    from fastclick.jobs.verify import Verifier
-
     return Verifier(setting.bots).label
 
 

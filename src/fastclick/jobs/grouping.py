@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
+lazy import pyarrow.compute as pc
 
 from fastclick import _core
 from fastclick.errors import FastclickError
@@ -67,8 +68,6 @@ def as_numbers(column: Column, array: pa.Array) -> pa.Array:
     """A numeric without a precision is held as text, which neither adds nor orders as its numbers do."""
     if column.type.kind != "numeric" or array.type != pa.utf8():
         return array
-    import pyarrow.compute as pc
-
     fractions = pc.binary_length(pc.replace_substring_regex(array, r"^[^.]*\.?", ""))
     return array.cast(pa.decimal256(_WIDEST_DECIMAL, min(pc.max(fractions).as_py() or 0, _WIDEST_DECIMAL)))
 
@@ -86,8 +85,6 @@ def _aggregate(function: str, array: pa.Array, groups: Groups) -> pa.Array:
 
 
 def _gather(array: pa.Array, groups: Groups, count: int, join: str | None) -> pa.Array:
-    import pyarrow.compute as pc
-
     rows = np.flatnonzero(valid(array))
     rows = rows[np.argsort(groups[rows], kind="stable")]
     bounds = np.searchsorted(groups[rows], np.arange(count + 1)).astype(np.int32)

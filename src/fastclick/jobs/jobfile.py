@@ -11,6 +11,7 @@ import yaml
 from fastclick.errors import UsageError
 from fastclick.jobs.model import Job, Match, OutputRules, Place, Rule, suggest
 from fastclick.options import JobText
+lazy from fastclick.jobs.mistakes import validate
 
 _BUILT_IN = Path(__file__).with_name("builtin")
 # Aliases can make a small file describe a huge or endless document.
@@ -65,8 +66,6 @@ def load_job(name: str) -> JobFile:
 
 @functools.lru_cache(maxsize=16)
 def parse_job(name: str, content: bytes) -> JobFile:
-    from fastclick.jobs.mistakes import validate
-
     document = _Document(name, content)
     job, mistakes = validate(document.data)
     found = sorted(document.mistakes + [(line_of(document.lines, place), text) for place, text in mistakes])

@@ -18,6 +18,7 @@ from fastclick.jobs.sql import check_expression
 from fastclick.options import Reading
 from fastclick.plan import Pick, Spelling
 from fastclick.types import parse_type
+lazy from fastclick.jobs.verify import read_ranges
 
 Mistakes = Iterator[tuple[Place, str]]
 
@@ -106,8 +107,6 @@ def _check_job(job: Job) -> Mistakes:
 
 
 def _check_ranges(place: Place, operator: Operator) -> Mistakes:
-    from fastclick.jobs.verify import read_ranges
-
     for position, entry in enumerate(operator.ranges):
         try:
             read_ranges(entry)

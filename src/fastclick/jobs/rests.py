@@ -7,6 +7,7 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
+lazy import pyarrow.compute as pc
 
 from fastclick import _core
 from fastclick.plan import Pick, Spelling
@@ -30,8 +31,6 @@ def merge_objects(objects: Iterable[str]) -> str:
 def add_to_rest(rest: pa.Array, rescues: Sequence[tuple[str, NDArray[np.intp], pa.Array]]) -> pa.Array:
     """Keeps the values that computed columns could not take, under those columns' names."""
     for name, rows, originals in rescues:
-        import pyarrow.compute as pc
-
         texts = _core.convert(originals, Pick(name, (), TEXT), Spelling()).columns[0].to_pylist()
         objects = zip(rest.take(rows).to_pylist(), texts, strict=True)
         merged = [merge_objects([old or "{}", json.dumps({name: text})]) for old, text in objects]

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 import pyarrow as pa
+lazy import pyarrow.compute as pc
 
 from fastclick import _core
 from fastclick.errors import UsageError
@@ -117,8 +118,6 @@ class Scope:
             value = self._as(self.defaulted(name), TEXT) if is_column else self._field([name], TEXT)
         if not values:
             return lambda frame: has_value(value.get(frame))
-        import pyarrow.compute as pc
-
         allowed = pa.array(values, pa.utf8())
         return lambda frame: pc.is_in(value.get(frame), allowed).to_numpy(zero_copy_only=False)
 
@@ -209,8 +208,6 @@ class Scope:
             return self._field(names, type)
         if len(names) == 1:
             return self.defaulted(names[0]) if self._is_earlier(names[0], column) else self._field(names, type)
-        import pyarrow.compute as pc
-
         texts = [self._as(self._first_of([name], column, TEXT), TEXT) for name in names]
         return Value(lambda frame: pc.coalesce(*(blank_to_null(text.get(frame)) for text in texts)), TEXT)
 
@@ -246,8 +243,6 @@ class Scope:
         parts = template_parts(template)
         if not any(is_field for is_field, _ in parts):
             return self._constant("".join(text for _, text in parts), type, column)
-        import pyarrow.compute as pc
-
         pieces = [self._as(self._first_of([text], column, TEXT), TEXT) if named else text for named, text in parts]
 
         def get(frame: Frame) -> pa.Array:
@@ -257,8 +252,6 @@ class Scope:
         return Value(get, TEXT)
 
     def _replaced(self, value: Value, replacements: Mapping[str, str | None]) -> Value:
-        import pyarrow.compute as pc
-
         text = self._as(value, TEXT)
         old, new = pa.array(list(replacements), pa.utf8()), pa.array(list(replacements.values()), pa.utf8())
 

@@ -3,14 +3,12 @@
 import functools
 import json
 from collections.abc import Iterator, Mapping
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import pyarrow as pa
+lazy import duckdb
 
 from fastclick.errors import UsageError
-
-if TYPE_CHECKING:
-    import duckdb
 
 _MEMORY_LIMIT = "256MB"
 
@@ -20,8 +18,6 @@ def quote(name: str) -> str:
 
 
 def connect(spill_folder: str = "", zone: str = "UTC") -> duckdb.DuckDBPyConnection:
-    import duckdb
-
     connection = duckdb.connect(
         config={
             "memory_limit": _MEMORY_LIMIT,
@@ -59,8 +55,6 @@ def names_in(expression: str) -> list[str]:
 
 def check_expression(expression: str) -> None:
     """Raises UsageError for what is wrong whatever types the fields turn out to have."""
-    import duckdb
-
     inputs = dict.fromkeys(names_in(expression), pa.nulls(0))
     try:
         evaluate(expression, inputs, 0, "UTC")
@@ -88,8 +82,6 @@ def _references(node: Any) -> Iterator[str]:
 
 def evaluate(expression: str, inputs: Mapping[str, pa.Array], rows: int, zone: str) -> pa.StructArray:
     """Each row's result as the only field of a struct, which is itself NULL where the expression fails."""
-    import duckdb
-
     table = pa.table(dict(inputs) or {"_": pa.nulls(rows, pa.int8())})
     try:
         with _shared(zone).cursor() as cursor:

@@ -10,6 +10,7 @@ from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
+lazy import pyarrow.compute as pc
 
 from fastclick import _core
 from fastclick.jobs.model import Operator
@@ -51,8 +52,6 @@ class Verifier:
 
     def label(self, names: pa.Array, addresses: pa.Array) -> pa.Array:
         """The names, marked where the address belies them. Bots whose operator is unknown stay as declared."""
-        import pyarrow.compute as pc
-
         checkable = [name for name in pc.unique(names).drop_null().to_pylist() if self._operator_of(name)]
         claims = pc.is_in(names, pa.array(checkable, pa.utf8()))
         columns = [names.filter(claims), addresses.filter(claims)]

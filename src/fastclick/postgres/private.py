@@ -14,6 +14,10 @@ from functools import cached_property
 from glob import glob
 from pathlib import Path
 from typing import Literal
+lazy import asyncio
+
+lazy from psycopg.conninfo import make_conninfo
+lazy from rattler import VirtualPackage, install, solve
 
 from fastclick.errors import DatabaseError
 
@@ -117,10 +121,6 @@ def _download(version: int) -> Path:
 
 
 def _install_from_conda_forge(version: int, prefix: Path) -> None:
-    import asyncio
-
-    from rattler import VirtualPackage, install, solve
-
     async def fetch() -> None:
         records = await solve(["conda-forge"], [f"postgresql {version}.*"], virtual_packages=VirtualPackage.detect())
         await install(records, prefix, show_progress=sys.stderr.isatty())
@@ -165,8 +165,6 @@ class PrivateServer:
 
     @property
     def dsn(self) -> str:
-        from psycopg.conninfo import make_conninfo
-
         return make_conninfo(host=str(self.folder), port=PORT, user="postgres", dbname="postgres")
 
     @property

@@ -3,6 +3,11 @@
 import re
 from collections.abc import Callable, Iterator
 from typing import Protocol
+lazy import bz2
+lazy import lzma
+lazy from compression import zstd
+
+lazy from isal import igzip_lib
 
 from fastclick.errors import InputError
 
@@ -62,17 +67,9 @@ def inflate(kind: str, slices: Iterator[bytes], most: int) -> Iterator[bytes]:
 def _library(kind: str) -> tuple[Callable[[], Decompressor], type[Exception]]:
     """How to start on a member, and what is raised over a bad one."""
     if kind == "gzip":
-        from isal import igzip_lib
-
         return lambda: igzip_lib.IgzipDecompressor(igzip_lib.DECOMP_GZIP), igzip_lib.IsalError  # type: ignore[return-value]
     if kind == "bzip2":
-        import bz2
-
         return bz2.BZ2Decompressor, OSError
     if kind == "xz":
-        import lzma
-
         return lambda: lzma.LZMADecompressor(lzma.FORMAT_XZ), lzma.LZMAError
-    from compression import zstd
-
     return zstd.ZstdDecompressor, zstd.ZstdError

@@ -8,6 +8,7 @@ from collections.abc import Iterable, Sequence
 from fastclick.errors import FastclickError, UsageError
 from fastclick.sources import local
 from fastclick.sources.base import Source
+lazy from fastclick.sources import remote
 
 _URL = re.compile(r"([a-zA-Z][a-zA-Z0-9+.-]+)://")
 COMPRESSED = re.compile(r"\.(gz|zst|bz2|xz|zip)$")
@@ -53,8 +54,6 @@ def _match(pattern: str) -> Sequence[Source]:
         return local.match(pattern)
     if url[1] not in ("s3", "gs"):
         raise UsageError(f"{url[0]} URLs cannot be read, only s3:// and gs://; pipe the content in and name -")
-    from fastclick.sources import remote
-
     return remote.match(pattern)
 
 

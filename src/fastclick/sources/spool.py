@@ -3,8 +3,8 @@
 import shutil
 import tempfile
 from collections.abc import Iterator
-from compression import zstd
 from contextlib import ExitStack, suppress
+lazy from compression import zstd
 
 from fastclick.sources.base import Reader
 from fastclick.sources.streams import Sequential, StreamReader

@@ -6,10 +6,12 @@ from collections.abc import Callable, Generator, Iterable, Iterator
 from contextlib import ExitStack, closing
 from itertools import chain, islice, repeat, takewhile
 from typing import IO
+lazy from concurrent.futures import ThreadPoolExecutor
 
 from fastclick.errors import InputError, UsageError
 from fastclick.sources import compression
 from fastclick.sources.base import Reader, Stored, unreadable
+lazy from fastclick.sources.zips import unzip
 
 PIECE_BYTES = 1 << 20
 # One block's worth: the next block inflates while this one is parsed.
@@ -57,8 +59,6 @@ class StreamReader(Reader):
         kind = compression.detect(first)
         self.compressed, self.slow = kind is not None, kind in ("bzip2", "xz")
         if kind == "zip":
-            from fastclick.sources.zips import unzip
-
             pieces = unzip(stored, PIECE_BYTES, self._reached)
         elif kind:
             pieces = compression.inflate(kind, self._counted(compression.sliced(pieces)), PIECE_BYTES)
@@ -129,8 +129,6 @@ def _taker(pieces: Iterator[bytes]) -> Callable[[], bytes]:
 
 def run_ahead[T](tasks: Iterable[Callable[[], T]], depth: int, threads: int) -> Generator[T]:
     """Yields the tasks' results in order, while the next `depth` are worked on."""
-    from concurrent.futures import ThreadPoolExecutor
-
     pool = ThreadPoolExecutor(threads, "fastclick-read")
     try:
         submitted = map(pool.submit, tasks)
