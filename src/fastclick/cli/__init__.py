@@ -7,13 +7,13 @@ import gc
 import importlib
 import os
 import select
-import signal
 import sys
 from collections.abc import Callable
 lazy from importlib.metadata import version
 
 import typer
 
+from fastclick import signals
 from fastclick.errors import FastclickError
 lazy from fastclick.cli.display import say
 
@@ -111,9 +111,9 @@ def main() -> None:
     # Imports make some hundred thousand objects that all stay, and the collector would walk them again and again.
     gc.set_threshold(50_000)
     atexit.register(gc.freeze)
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
-        build_app(sys.argv[1:])(prog_name="fastclick")
+        with signals.as_interruptions():
+            build_app(sys.argv[1:])(prog_name="fastclick")
     except FastclickError as error:
         say(f"error: {error}")
         sys.exit(error.exit_code)

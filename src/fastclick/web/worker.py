@@ -2,12 +2,12 @@
 
 import os
 import pickle
-import signal
 import sys
 import threading
 from collections.abc import Callable
 from contextlib import suppress
 
+from fastclick import signals
 from fastclick.api import run_load, run_retry
 from fastclick.errors import FastclickError
 from fastclick.options import Options
@@ -82,8 +82,7 @@ def _die_with_dispatcher() -> None:
 
 
 if __name__ == "__main__":
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
-    with suppress(KeyboardInterrupt):
+    with suppress(KeyboardInterrupt), signals.as_interruptions():
         given = pickle.load(sys.stdin.buffer)
         threading.Thread(target=_die_with_dispatcher, daemon=True).start()
         work(*given)
