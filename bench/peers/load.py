@@ -10,10 +10,10 @@ import common
 def _send(db, query, task):
     common.duckdb_attach(db, task["dsn"])
     if "before" in task:
-        db.execute(f"call postgres_execute('pg', $${task['before']}$$)")
+        db.execute(f"call postgres_execute('pg', $${task['before']}$$, prepare = false)")
     db.execute(f"insert into pg.{task['table']} ({', '.join(task['columns'])}) {query}")
     if "after" in task:
-        db.execute(f"call postgres_execute('pg', $${task['after']}$$)")
+        db.execute(f"call postgres_execute('pg', $${task['after']}$$, prepare = false)")
 
 
 def duckdb(task):
